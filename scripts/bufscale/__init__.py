@@ -1,0 +1,1 @@
+"""The logic behind the commands in scripts/ and bench/, one job per module."""
