@@ -1,0 +1,61 @@
+"""PostgreSQL 18's tarball from the distribution's signed source package.
+
+apt runs on lists of its own, so this needs no root and leaves the system's apt state alone.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+
+from . import process
+from .cli import Failure, say
+
+_PACKAGE = "postgresql-18"
+_DEBIAN_SUITES = ("forky", "sid")  # those that carry it, whichever release is installed
+
+
+def _sources() -> list[str]:
+    """The deb-src lines to try, on the mirror that the system uses."""
+    if not shutil.which("apt-get"):
+        raise Failure("this system has no apt")
+    system = dict(re.findall(r'^(\w+)="?([^"\n]*)', Path("/etc/os-release").read_text(), re.M))
+    codename = system.get("VERSION_CODENAME", "")
+    keyring = Path(f"/usr/share/keyrings/{system.get('ID')}-archive-keyring.gpg")
+    options = f"[signed-by={keyring}] " if keyring.exists() else ""
+    targets = process.output(["apt-get", "indextargets", "--no-release-info", "--format",
+                              "$(RELEASE) $(COMPONENT) $(REPO_URI)"])
+    for release, component, mirror in re.findall(r"^(\S+) (\S+) (\S+)$", targets, re.M):
+        if component == "main" and release in (codename, "stable", "testing", "unstable", "sid"):
+            suites = _DEBIAN_SUITES if system.get("ID") == "debian" else (codename,)
+            return [f"deb-src {options}{mirror} {suite} main" for suite in suites]
+    raise Failure("apt's sources name no mirror of the distribution")
+
+
+def download(scratch: Path) -> tuple[Path, str]:
+    """Fetch the upstream tarball into a new directory; return it and its version."""
+    sources = _sources()
+    for directory in ("lists/partial", "cache"):
+        (scratch / directory).mkdir(parents=True)
+    (scratch / "apt.conf").write_text(
+        "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n"
+        "#clear APT::Update::Post-Invoke-Success;\n")  # hooks work on the system's state
+    apt = ["apt-get", "-q", "-c", f"{scratch}/apt.conf", "-o", "Dir::Etc::SourceParts=/dev/null",
+           "-o", f"Dir::Etc::SourceList={scratch}/sources.list",
+           "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}/cache",
+           "-o", "APT::Get::AllowUnauthenticated=false"]
+    problem = "its source package holds no upstream tarball"
+    for line in sources:
+        say(f"Downloading the source package {_PACKAGE} of {line.split()[-2]}")
+        (scratch / "sources.list").write_text(line + "\n")
+        for step in (["update"], ["source", "--download-only", "--only-source", _PACKAGE]):
+            result = process.run(apt + step, cwd=scratch, check=False)
+            if result.returncode != 0:
+                problem = result.stderr.strip()
+                break
+        else:
+            for tarball in scratch.iterdir():
+                if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
+                    return tarball, match[1].replace("~", "")
+    raise Failure(problem)

@@ -1,0 +1,257 @@
+"""Getting a verified, pristine PostgreSQL 18 tree into the cache."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import http.client
+import os
+import re
+import shutil
+import tarfile
+import tempfile
+import urllib.request
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import apt_source, files, git, packages, patches, paths, process
+from .cli import Failure, say
+
+# The release that the series is made for: its .tar.bz2, and files.content_digest() of its tree.
+VERSION = "18.6"
+TARBALL_SHA256 = "555610c24d53e4316da5b7d3fc25c279d96856d5e0e23ee308c328c5fa881d9f"
+TREE_DIGEST = "2b0f54c71b9d9839bc0300d472bfde325f8497d47994fa3f41aef40cfcb79b43"
+
+DOWNLOAD_URL = f"https://ftp.postgresql.org/pub/source/v{VERSION}/postgresql-{VERSION}.tar.bz2"
+UPSTREAM_GIT = "https://git.postgresql.org/git/postgresql.git"
+
+_WAY_OUT = ("Give --source a release tarball or a git clone of PostgreSQL, or leave it out to "
+            "have the source downloaded.")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A pristine tree in the cache, to be read only. The directory's name identifies it."""
+
+    directory: Path
+
+    @property
+    def version(self) -> str:
+        return self.directory.name.split("-")[1]
+
+
+def tree_version(tree: Path) -> str | None:
+    """The version of a PostgreSQL source tree, or None if it is none."""
+    configure = files.read(tree / "configure")
+    match = configure and re.search(rb"^PACKAGE_VERSION='(\d[\w.]*)'", configure.data, re.M)
+    return match[1].decode() if match else None
+
+
+def is_configured(tree: Path) -> bool:
+    return any((tree / name).exists() for name in ("config.status", "src/Makefile.global"))
+
+
+def _release_order(name: str) -> tuple[int, int]:
+    """Sorts "18beta2", "18rc1", "18.0", "18.10" and their tags."""
+    match = re.fullmatch(r"(?:rel_)?18[._]?(beta|rc|)(\d+)", name.lower())
+    return (("beta", "rc", "").index(match[1]), int(match[2])) if match else (-1, 0)
+
+
+def _check_stock(tree: Path, origin: str) -> str:
+    """Refuse all but an unconfigured 18.x without our patches, and return its version."""
+    version = tree_version(tree)
+    if version is None:
+        raise Failure(f"{origin} holds no PostgreSQL source. {_WAY_OUT}")
+    if not re.match(r"18\D", version):
+        raise Failure(f"{origin} holds PostgreSQL {version}, and the series needs 18.x. {_WAY_OUT}")
+    if is_configured(tree):
+        raise Failure(f"{origin} is already configured, so it cannot serve as stock. {_WAY_OUT}")
+    for name in sorted(patches.created(patches.patch_files())):
+        if (tree / name).exists():
+            raise Failure(f"{origin} is already patched (it has {name}), so it cannot serve as "
+                          f"stock. {_WAY_OUT}")
+    return version
+
+
+def unpack(tarball: Path, tree: Path, origin: str) -> None:
+    """Unpack the plain files, all that PostgreSQL has, without their top directory."""
+    try:
+        with tarfile.open(tarball) as archive:
+            for member in archive:
+                parts = Path(member.name).parts
+                if member.name.startswith("/") or ".." in parts:
+                    raise tarfile.TarError(f"{member.name} lies outside it")
+                if member.isfile() and len(parts) > 1 and (data := archive.extractfile(member)):
+                    files.write(tree.joinpath(*parts[1:]),
+                                files.Content(data.read(), bool(member.mode & 0o100)))
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise Failure(f"{origin} is not a sound tarball: {error}\n{_WAY_OUT}") from None
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _verify(tarball: Path, expected: str, origin: str) -> None:
+    actual = _sha256(tarball)
+    if actual != expected:
+        raise Failure(f"{origin} has the wrong checksum: its SHA-256 is {actual}, not {expected}. "
+                      "It is damaged or altered, and was not used. Get it again, or give another "
+                      "copy with --source.")
+
+
+class _Store:
+    """The cache's sources/ directory. The caller holds its lock.
+
+    Beside each tree lie a `.seal`, the fingerprint of its files, and under origins/ a link
+    from the checksum of each tarball or tag that gave it.
+    """
+
+    def __init__(self, root: Path, scratch: Path) -> None:
+        self.root = root
+        self.scratch = scratch
+
+    def _intact(self, tree: Path) -> Source:
+        seal = tree.with_name(tree.name + ".seal")
+        fingerprint = files.fingerprint(tree, files.listing(tree))
+        if files.read_stamp(seal) != fingerprint:
+            if not files.content_digest(tree).startswith(tree.name.split("-")[2]):
+                raise Failure(f"the cached source {tree} has been changed, so it cannot serve as "
+                              "stock. Remove it or move it away, and it will be fetched again.")
+            seal.write_text(fingerprint)
+        return Source(tree)
+
+    def _admit(self, tree: Path, origin: str) -> Source:
+        version = _check_stock(tree, origin)
+        home = self.root / f"postgresql-{version}-{files.content_digest(tree)[:12]}"
+        if not home.exists():
+            tree.rename(home)
+        return self._intact(home)
+
+    def _admit_tarball(self, tarball: Path, key: str, origin: str) -> Source:
+        say(f"Unpacking {origin}")
+        unpack(tarball, self.scratch / "tree", origin)
+        source = self._admit(self.scratch / "tree", origin)
+        files.write(self.root / "origins" / key,
+                    files.Content(os.fsencode(f"../{source.directory.name}"), link=True))
+        return source
+
+    def _known(self, key: str) -> Source | None:
+        link = self.root / "origins" / key
+        return self._intact(link.resolve()) if link.exists() else None
+
+    def cached(self) -> Source | None:
+        """The series' own release if it is here, or else the newest."""
+        trees = [tree for tree in sorted(self.root.glob("postgresql-*-*")) if tree.is_dir()]
+        if not trees:
+            return None
+        return self._intact(max(trees, key=lambda tree: (
+            tree.name.endswith(TREE_DIGEST[:12]), _release_order(Source(tree).version))))
+
+    def from_tarball(self, tarball: Path) -> Source:
+        checksum = _sha256(tarball)
+        if checksum != TARBALL_SHA256:
+            beside = tarball.with_name(tarball.name + ".sha256")
+            if not beside.is_file():
+                raise Failure(
+                    f"{tarball} does not have the checksum of postgresql-{VERSION}.tar.bz2. If it "
+                    f"is that file, it is damaged: get it again. For another 18.x tarball, put "
+                    f"{beside.name} from PostgreSQL's download site beside it.")
+            words = beside.read_text(errors="replace").lower().split()
+            _verify(tarball, words[0] if words else "(none given)", str(tarball))
+        return self._known(checksum) or self._admit_tarball(tarball, checksum, str(tarball))
+
+    def from_git(self, checkout: Path) -> Source:
+        packages.require(git.NEED)
+        tags = [tag for tag in git.git(checkout, "tag", "--list", "--no-column", "REL_18_*",
+                                       user_config=True).split() if _release_order(tag)[0] >= 0]
+        if not tags:
+            fetch = process.show(["git", "-C", checkout, "fetch", "--no-tags", UPSTREAM_GIT,
+                                  "tag", "REL_" + VERSION.replace(".", "_")])
+            raise Failure(f"{checkout} has no REL_18_* tag. Fetch one, then try again:\n  {fetch}")
+        tag = max(tags, key=_release_order)
+        key = git.git(checkout, "rev-parse", f"refs/tags/{tag}^{{tree}}", user_config=True)
+        if source := self._known(key):
+            return source
+        tarball = self.scratch / "export.tar"
+        git.git(checkout, "-c", "core.autocrlf=false", "archive", "--prefix=postgresql/",
+                "--output", tarball, key, user_config=True)
+        return self._admit_tarball(tarball, key, f"{tag} of {checkout}")
+
+    def from_directory(self, tree: Path) -> Source:
+        """Only the known release can be told from a patched tree without a tag or a checksum."""
+        version = _check_stock(tree, str(tree))
+        if files.content_digest(tree) != TREE_DIGEST:
+            raise Failure(f"{tree} (PostgreSQL {version}) differs from the {VERSION} release and "
+                          f"may be patched, so it cannot serve as stock. {_WAY_OUT}")
+        if source := self._known(TARBALL_SHA256):
+            return source
+        files.copy(tree, files.listing(tree), self.scratch / "tree")
+        return self._admit(self.scratch / "tree", str(tree))
+
+    def _from_distribution(self) -> tuple[Path, str]:
+        tarball, version = apt_source.download(self.scratch / "apt")
+        if _release_order(version) < _release_order(VERSION):
+            raise Failure(f"it has only {version}")
+        return tarball, version
+
+    def _from_site(self) -> tuple[Path, str]:
+        say(f"Downloading {DOWNLOAD_URL}")
+        tarball = self.scratch / f"postgresql-{VERSION}.tar.bz2"
+        try:
+            with urllib.request.urlopen(DOWNLOAD_URL, timeout=30) as reply:
+                with tarball.open("wb") as file:
+                    shutil.copyfileobj(reply, file)
+        except (OSError, http.client.HTTPException) as error:
+            raise Failure(str(error)) from None
+        return tarball, VERSION
+
+    def download(self) -> Source:
+        problems = []
+        for route, fetch in (("the distribution", self._from_distribution),
+                             ("PostgreSQL's site", self._from_site)):
+            try:
+                tarball, version = fetch()
+            except Failure as failure:
+                problems.append(f"From {route}: {failure}")
+                continue
+            origin = f"{tarball.name} from {route}"
+            if version == VERSION:  # for a later one, apt has checked the archive's signature
+                _verify(tarball, TARBALL_SHA256, origin)
+            return self._admit_tarball(tarball, _sha256(tarball), origin)
+        raise Failure("\n".join(["PostgreSQL's source could not be downloaded.", *problems,
+                                 "Give a release tarball or a git clone with --source."]))
+
+
+def ensure_source(given: Path | None = None) -> Source:
+    """The pristine tree from `given`, which is only read; else the cache's; else a download."""
+    root = paths.cache_dir() / "sources"
+    with paths.locked(root / "lock"), tempfile.TemporaryDirectory(dir=root) as scratch:
+        store = _Store(root, Path(scratch))
+        if given is None:
+            source = store.cached() or store.download()
+        elif given.is_file():
+            source = store.from_tarball(given.absolute())
+        elif not given.is_dir():
+            raise Failure(f"{given} does not exist. {_WAY_OUT}")
+        elif git.is_repository(given):
+            source = store.from_git(given.absolute())
+        else:
+            source = store.from_directory(given.absolute())
+    if source.version != VERSION:
+        say(f"Notice: using PostgreSQL {source.version}; the series is made for {VERSION}.")
+    return source
+
+
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", type=Path, metavar="PATH",
+                        help="a git clone or a release tarball of PostgreSQL, which is only read "
+                             "(default: the cache, or else a download)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description="Put a pristine PostgreSQL 18 tree in the cache and print its path.")
+    add_option(parser)
+    print(ensure_source(parser.parse_args().source).directory)
