@@ -1,0 +1,162 @@
+"""The stages that build PostgreSQL and run the suites in its tree, the series' own included."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import Iterable
+
+from .. import build, packages, paths, process, source
+from ..build import Build, BuildSpec
+from ..cli import Failure, say
+from .runner import call
+
+# Variants keep these compiler flags where they can, so that ccache has most of their objects.
+ASSERTIONS = BuildSpec(assertions=True)
+
+_OURS = ("contrib/bufscale", "src/test/modules/test_bufscale")
+_JOBS = min(len(os.sched_getaffinity(0)), 8)
+
+_MESON_OPTIONS = ("--auto-features=disabled", "-Doptimization=0", "-Ddebug=false", "-Dwerror=true",
+                  "-Dcassert=true", "-Dlibnuma=enabled", "-Dtap_tests=enabled",
+                  "-Dinjection_points=true")
+
+_SANITIZER_FLAGS = ("-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+_SANITIZER_ENV = {
+    # PostgreSQL's programs free little before they exit, and the server measures the depth of
+    # its stack by the addresses of local variables, which a fake stack would move.
+    "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1",
+}
+_SANITIZER_REPORT = re.compile(r"ERROR: AddressSanitizer|: runtime error: ")
+
+
+def prepare() -> None:
+    build._require_packages(ASSERTIONS)
+    packages.require(packages.program("ccache"),
+                     packages.program("prove", "perl", "perl-Test-Harness perl-Test-Simple"))
+    source.ensure_source()
+
+
+def prepare_meson() -> None:
+    prepare()
+    packages.require(packages.program("meson"),
+                     packages.program("ninja", "ninja-build", "ninja-build"))
+
+
+def _clean_build(spec: BuildSpec) -> Build:
+    built = build.ensure_build(spec)
+    if warnings := built.warnings():
+        raise Failure("\n".join([f"the compiler warned; see {built.compile_log}", *warnings]))
+    return built
+
+
+def _check(built: Build, *arguments: str) -> None:
+    """Run make on a target that tests. On failure, show what differed from the expected."""
+    # Every such target replaces the temporary installation that the others use.
+    with paths.locked(built.slot / "check.lock"):
+        started = time.time()
+        try:
+            call(["make", "-s", f"-j{_JOBS}", "PROVE_FLAGS=-j2 --timer", *arguments],
+                 cwd=built.build_dir, env=built.env, as_server=True)
+        except Failure:
+            for diffs in built.build_dir.rglob("regression.diffs"):
+                if diffs.stat().st_mtime >= started and diffs.stat().st_size:
+                    head = diffs.read_text(errors="replace").splitlines()[:30]
+                    say("\n".join([f"{diffs} begins:", *head]))
+            raise
+
+
+def _check_ours(built: Build, directories: Iterable[str] = _OURS) -> None:
+    for directory in directories:
+        _check(built, "-C", directory, "check")
+
+
+def compiles() -> None:
+    say(f"No warnings in {_clean_build(ASSERTIONS).slot}")
+
+
+def regress() -> None:
+    _check(build.ensure_build(ASSERTIONS), "check")
+
+
+def isolation() -> None:
+    _check(build.ensure_build(ASSERTIONS), "-C", "src/test/isolation", "check")
+
+
+def ours() -> None:
+    _check_ours(build.ensure_build(ASSERTIONS))
+
+
+def world(server: bool) -> None:
+    """One half of `make check-world`: src/test, or every other directory that it covers."""
+    built = build.ensure_build(ASSERTIONS)
+    makefile = (built.source_dir / "GNUmakefile.in").read_text()
+    directories = re.findall(r"call recurse,check-world,([^,]+),", makefile)[0].split()
+    _check(built, "--keep-going", "--output-sync=target",
+           *(f"check-world-{name}-recurse" for name in directories
+             if (name == "src/test") == server))
+
+
+def no_libnuma() -> None:
+    built = _clean_build(dataclasses.replace(ASSERTIONS, libnuma=False, name="no-libnuma"))
+    _check(built, "check")
+    _check_ours(built)
+
+
+def prefix(length: int) -> None:
+    # All prefixes take turns in one slot, so each recompiles only what its last patch touches.
+    with paths.locked(build.builds_dir() / "prefixes.lock"):
+        built = _clean_build(dataclasses.replace(ASSERTIONS, upto=length, name="prefixes"))
+        _check(built, "check")
+        _check_ours(built, [name for name in _OURS if (built.source_dir / name).is_dir()])
+
+
+def sanitizers() -> None:
+    os.environ.update(_SANITIZER_ENV)  # configure and make run instrumented programs too
+    built = build.ensure_build(
+        dataclasses.replace(ASSERTIONS, cflags=_SANITIZER_FLAGS, name="sanitizers"))
+    try:
+        _check_ours(built)
+    finally:
+        # A test that expects a crash or an error could pass in spite of a report.
+        logs = [log for name in _OURS for log in (built.build_dir / name).glob("**/log/*")]
+        for log in logs:
+            text = log.read_text(errors="replace")
+            if report := _SANITIZER_REPORT.search(text):
+                start = text.rfind("\n", 0, report.start()) + 1
+                raise Failure("\n".join([f"a sanitizer reported in {log}:",
+                                         *text[start:].splitlines()[:20]]))
+
+
+def meson() -> None:
+    built = build.ensure_build(ASSERTIONS)  # for its patched source
+    directory = built.slot / "meson"
+    options = {"cwd": directory, "env": built.env, "as_server": True}
+    with paths.locked(built.slot / "meson.lock"):
+        # From scratch, since meson keeps old options. ccache makes that cheap.
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir()
+        process.give_to_server(directory)
+        call(["meson", "setup", *_MESON_OPTIONS, ".", built.source_dir], **options)
+
+        suites = [f"--suite={Path(name).name}" for name in _OURS]
+        call(["ninja", f"-j{_JOBS}", "all", "testprep"], **options)
+        listed = process.output(["meson", "test", "--list", *suites],
+                                cwd=directory, env=built.env, as_server=True)
+        if missing := [test for test in _meson_names(built.source_dir) if test not in listed]:
+            raise Failure(f"no meson.build lists the tests {', '.join(missing)}.")
+        call(["meson", "test", "--print-errorlogs", f"--num-processes={_JOBS}", "--suite=setup",
+              *suites], **options)
+
+
+def _meson_names(tree: Path) -> Iterable[str]:
+    """What meson must call our tests. It passes in silence over a suite that it does not know."""
+    for directory in (tree / name for name in _OURS):
+        yield from (f"{directory.name}/{test.stem}" for test in directory.glob("t/*.pl"))
+        if (directory / "sql").is_dir():
+            yield f"{directory.name}/regress"

@@ -1,0 +1,77 @@
+"""The stages that run this repository's own test programs."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Sequence
+
+from .. import build, guest, guest_image, packages, paths, process
+from ..cli import Failure
+from ..cluster import Cluster
+from ..paths import REPO
+from . import postgres
+from .runner import Skip, call
+
+_PYTHONPATH = f"{REPO / 'scripts'}:{REPO / 'tests'}"
+
+
+def _unittest(directory: str) -> process.Command:
+    if not any((REPO / directory).glob("test*.py")):  # unittest would call that a success
+        raise Failure(f"there is no test in {directory}/.")
+    return [sys.executable, "-m", "unittest", "discover", "-v", "-s", REPO / directory]
+
+
+def prepare_guest() -> None:
+    postgres.prepare()
+    if not guest_image.obstacle():
+        packages.require(*guest_image.NEEDS, packages.program("numactl"))
+
+
+def prepare_torture() -> None:
+    postgres.prepare()
+    packages.require(packages.program("gdb"))
+
+
+def prepare_dropin() -> None:
+    postgres.prepare()
+    packages.require(packages.program("abidiff", "abigail-tools", "libabigail"))
+
+
+def series() -> None:
+    call([REPO / "scripts/series", "check"])
+
+
+def scripts() -> None:
+    call(_unittest("tests"), cwd=REPO)
+
+
+def dropin() -> None:
+    call(_unittest("tests/dropin"), cwd=REPO, env={"PYTHONPATH": _PYTHONPATH})
+
+
+def numa() -> None:
+    if obstacle := guest_image.obstacle():
+        raise Skip(obstacle)
+    install = build.ensure_build(postgres.ASSERTIONS).install
+    # initdb is slow under emulation. The guest can write to its view of what is under /tmp.
+    with paths.scratch_dir(Path("/tmp")) as scratch:
+        with Cluster(install, scratch / "data", {"fsync": False}) as cluster:
+            cluster.initdb()
+            cluster.start()
+            cluster.sql("CREATE EXTENSION bufscale; CREATE EXTENSION pg_buffercache")
+        status = guest.run(
+            guest.Guest([guest.Node()] * 4, setup="echo 160 >/proc/sys/vm/nr_hugepages"),
+            ["env", f"PYTHONPATH={_PYTHONPATH}", f"BUFSCALE_PREFIX={install.prefix}",
+             f"BUFSCALE_DATA={cluster.datadir}", *_unittest("tests/numa")])
+    if status != 0:
+        raise Failure(f"the tests in the guest ended with status {status}.")
+
+
+def torture(flags: Sequence[str]) -> None:
+    call([sys.executable, REPO / "tests/torture/run.py", *flags])
+
+
+def bench() -> None:
+    with paths.scratch_dir() as scratch:
+        call([REPO / "bench/run.sh", "--quick", "--out", scratch / "results"])

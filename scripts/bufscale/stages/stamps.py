@@ -1,0 +1,37 @@
+"""Remembering that a long stage has passed, so that the same tree is not tested twice."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+
+from .. import build, files, patches, paths, process, source
+from . import postgres
+from .runner import Skip, Stage
+
+
+def _stamp(name: str, upto: int | None) -> Path:
+    """A file whose name changes with anything that could change the stage's outcome."""
+    key = files.digest([
+        source.ensure_source().directory.name,
+        patches.digest(patches.patch_files()[:upto]),
+        [Path(module.__file__ or "").read_bytes() for module in (postgres, build)],
+        process.output(["cc", "--version"]),
+        [os.environ.get(variable) for variable in build._COMPILER_VARIABLES]])
+    return paths.cache_dir() / "passed" / f"{name}-{key[:16]}"
+
+
+def once(stage: Stage, force: bool, upto: int | None = None) -> Stage:
+    """A stage of postgres.py, skipped if it has passed with the same first `upto` patches."""
+    def action() -> None:
+        stamp = _stamp(stage.name, upto)
+        if stamp.exists() and not force:
+            raise Skip("it has passed on this tree; --force runs it again")
+        stamp.unlink(missing_ok=True)
+        stage.action()
+        if stamp == _stamp(stage.name, upto):  # or else we do not know what was tested
+            stamp.parent.mkdir(exist_ok=True)
+            stamp.touch()
+
+    return dataclasses.replace(stage, action=action)
