@@ -58,4 +58,4 @@ def apply(patches: Sequence[Path], base: Path, what: str) -> dict[str, files.Con
                     "If the patch was edited by hand, restore it with `git restore patches`. "
                     "If the source is another release, give the one that the series is made for "
                     "with --source.") from None
-        return {name: files.read(tree / name) for name in sorted(names)}
+        return {**dict.fromkeys(names), **files.read_all(tree)}
