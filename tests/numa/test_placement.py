@@ -117,7 +117,7 @@ class Placement(unittest.TestCase):
         while (log := self.server.log.read_text()).count(READY) < 2:
             self.assertTrue(self.server.running and time.monotonic() < deadline, log)
             time.sleep(0.2)
-        self.assertEqual(set(self.logged()), {"on"})
+        self.assertEqual(self.logged(), ["on", "on"])
         self.assert_placed(NODES)
 
     def test_huge_pages_are_exact_to_a_page_per_boundary(self):
