@@ -21,7 +21,7 @@ from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
-from .plan import LEAD_IN, LEAD_OUT
+from .plan import margins
 from .workloads import Workload
 
 _PATIENCE = 120  # seconds for clients to connect, or to finish their last transactions
@@ -119,9 +119,10 @@ class Turns:
     epoch: float  # the date when the monotonic clock read zero
 
     def take(self, seconds: float) -> Window:
+        before, after = margins(seconds)
         self.run.child.send_signal(signal.SIGCONT)
-        start = self.epoch + time.monotonic() + LEAD_IN
-        time.sleep(LEAD_IN + seconds + LEAD_OUT)
+        start = self.epoch + time.monotonic() + before
+        time.sleep(before + seconds + after)
         self.run.child.send_signal(signal.SIGSTOP)
         self.run.check_running()
         return start, start + seconds

@@ -15,17 +15,21 @@ from . import machine
 from .machine import MB
 from .workloads import Workload
 
-# Every turn has unmeasured margins. In the first, the other side finishes what it had begun
-# and the CPU's caches refill; in the second, the last measured transactions end.
-LEAD_IN = 0.02
-LEAD_OUT = 0.01
-
 POOLS = ("large", "small")
 
 # The same for every side. docs/benchmark.md gives the reasons.
 SETTINGS = {"fsync": "off", "full_page_writes": "off", "wal_init_zero": "off",
             "checkpoint_timeout": "1d", "max_wal_size": "1TB", "autovacuum": "off",
             "jit": "off", "max_parallel_workers_per_gather": "0", "lc_messages": "C"}
+
+
+def margins(seconds: float) -> tuple[float, float]:
+    """The unmeasured time before and after a turn.
+
+    Before it, the other side finishes what it had begun and the CPU's caches refill. After it,
+    the last measured transactions end.
+    """
+    return max(seconds / 5, 0.02), max(seconds / 10, 0.01)
 
 
 def data_bytes(scale: int) -> int:
@@ -95,12 +99,13 @@ class Plan:
 
     def _busy_seconds(self, block: int) -> float:
         """Of one side, in one case."""
-        return self.warmup + self.rounds_in(block) * (LEAD_IN + self.duration + LEAD_OUT)
+        turns = [self.warmup] + [self.duration] * self.rounds_in(block)
+        return sum(turn + sum(margins(turn)) for turn in turns)
 
     def seconds(self, sides: int) -> float:
         """A rough forecast."""
         load = len(self.workloads) * sum(map(self._busy_seconds, range(self.blocks)))
-        starts = self.blocks * len(self.groups()) * (0.3 + 0.015 * self.scale)
+        starts = self.blocks * len(self.groups()) * (0.3 + 0.025 * self.scale)
         return sides * len(POOLS) * (load + starts) + 0.2 * self.scale
 
     def copies_directory(self, scratch: Path, sides: int, loads: int) -> Path:

@@ -36,7 +36,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add("--workload", action="append", metavar="NAME[,NAME]",
         help=f"from {', '.join(workloads.names())} (default: all)")
     add("--rounds", type=options.count, metavar="N",
-        help="paired rounds for each workload and pool (default: 192)")
+        help="paired rounds for each workload and pool (default: 160)")
     add("--blocks", type=options.count, metavar="N",
         help="among how many starts of the servers to divide the rounds (default: one for every "
              f"{_ROUNDS_PER_BLOCK} rounds, and at least the {stats.MIN_BLOCKS} of a verdict)")
@@ -53,7 +53,7 @@ def make_plan(args: argparse.Namespace, cpus: list[int], side_count: int) -> Pla
         cpus = cpus[-1:]  # the first usually serves more interrupts
     names = ",".join(args.workload or workloads.names()).split(",")
     # A third side gets fewer rounds, not more time.
-    rounds = args.rounds or {2: (192, 24), 3: (128, 12)}[side_count][args.quick]
+    rounds = args.rounds or {2: (160, 24), 3: (96, 6)}[side_count][args.quick]
     blocks = args.blocks or max(min(rounds, stats.MIN_BLOCKS),
                                 math.ceil(rounds / _ROUNDS_PER_BLOCK))
     if blocks > rounds:
@@ -61,7 +61,7 @@ def make_plan(args: argparse.Namespace, cpus: list[int], side_count: int) -> Pla
     scale = args.scale or (10 if args.quick else 100)
     return Plan([workloads.find(name) for name in dict.fromkeys(names)], scale,
                 args.clients or len(cpus), cpus, blocks, rounds, args.duration,
-                warmup=max(0.1, min(scale / 125, 5)))  # a larger pool has more pages to map
+                warmup=max(0.1, min(scale / 150, 5)))  # a larger pool has more pages to map
 
 
 def main() -> None:

@@ -1,0 +1,130 @@
+"""bench/run.sh from outside, against fake servers: above all, the ways in which it fails."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+import unittest
+from pathlib import Path
+from typing import Any
+
+import bench_fakes
+from support import REPO
+
+from bufscale import paths
+
+
+class RunTest(unittest.TestCase):
+    def setUp(self) -> None:
+        stack = contextlib.ExitStack()
+        self.addCleanup(stack.close)
+        self.directory = stack.enter_context(paths.scratch_dir())
+        self.out, self.tmp, self.pids = (self.directory / name for name in ("o ut", "t mp", "pids"))
+        self.tmp.mkdir()
+        self.tmp.chmod(0o755)
+        self.pids.touch()
+        self.pids.chmod(0o666)
+
+    def start(self, *flags: str, fault: str = "") -> subprocess.Popen[str]:
+        prefix = str(bench_fakes.install(self.directory / "pre fix", self.pids, fault))
+        child = subprocess.Popen(
+            [str(REPO / "bench/run.sh"), "--baseline", prefix, "--patched", prefix, "--out", "o ut",
+             "--scale=1", "--rounds=2", "--duration=0.01", "--clients=1", "--workload=select1",
+             *flags], cwd=self.directory, env={**os.environ, "TMPDIR": str(self.tmp)},
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.addCleanup(child.wait)
+        self.addCleanup(child.terminate)
+        return child
+
+    def finish(self, child: subprocess.Popen[str], status: int) -> tuple[str, str]:
+        out, err = child.communicate()
+        self.assertEqual(child.returncode, status, err)
+        self.assertNotIn("Traceback", err)
+        self.assertEqual([pid for pid in self.started() if Path("/proc", pid).exists()], [])
+        self.assertEqual(list(self.tmp.iterdir()), [])
+        return out, err
+
+    def started(self) -> list[str]:
+        return self.pids.read_text().split()
+
+    def results(self) -> Any:
+        return json.loads((self.out / "results.json").read_text())
+
+    def assert_fails(self, child: subprocess.Popen[str], message: str, status: int = 1) -> None:
+        out, err = self.finish(child, status)
+        self.assertRegex(err, message)
+        self.assertEqual(out, "")
+
+    def assert_refused(self, flag: str, message: str, status: int = 1) -> None:
+        self.assert_fails(self.start(flag), message, status)
+        self.assertEqual(self.started(), [])
+
+    def assert_no_figure(self, fault: str, message: str) -> None:
+        self.assert_fails(self.start(fault=fault), message)
+        self.assertEqual(list(self.out.iterdir()), [])
+
+    def test_a_short_run_keeps_its_rounds_and_gives_no_verdict(self) -> None:
+        out, _ = self.finish(self.start(), 0)
+        self.assertRegex(out, r"\nselect1 +1MB +[\d,]+ +[\d,]+ +[\d.]+ +none +\?\n")
+        self.assertIn("\nbufscale: NUMA placement off: one node\n", out)
+        saved = self.results()
+        self.assertEqual(saved["version"], 1)
+        self.assertEqual([(one["block"], one["pool"]) for one in saved["rounds"]],
+                         [(0, "large"), (0, "small"), (1, "large"), (1, "small")])
+        self.assertEqual([case["ratios"]["baseline"]["interval"] for case in saved["summary"]],
+                         [None, None])
+
+    def test_unknown_flag(self) -> None:
+        self.assert_refused("--fast", "unrecognized arguments: --fast", 2)
+
+    def test_bad_count(self) -> None:
+        self.assert_refused("--clients=0", "--clients: '0' is not", 2)
+
+    def test_bad_duration(self) -> None:
+        self.assert_refused("--duration=nan", "--duration: 'nan' is not", 2)
+
+    def test_unknown_workload(self) -> None:
+        self.assert_refused("--workload=nope", "no workload 'nope'.*tpcb")
+
+    def test_baseline_that_is_no_postgresql(self) -> None:
+        self.assert_refused("--baseline=t mp", "--baseline t mp is neither")
+
+    def test_too_little_memory(self) -> None:
+        self.assert_refused("--scale=100000000", "too little memory")
+
+    def test_earlier_results_are_kept(self) -> None:
+        self.out.mkdir()
+        (self.out / "results.json").write_text("7")
+        self.assert_refused("--quick", "results.json exists already")
+        self.assertEqual(self.results(), 7)
+
+    def test_server_that_does_not_start(self) -> None:
+        self.assert_no_figure("no-start", "did not start.*\nFATAL: no room")
+
+    def test_pgbench_that_cannot_connect(self) -> None:
+        self.assert_no_figure("no-connection", "ended early.*select1.*\n.*connection refused")
+
+    def test_failed_transaction(self) -> None:
+        self.assert_no_figure("failed-transaction", "did not complete its transactions")
+
+    def test_log_that_lost_a_transaction(self) -> None:
+        self.assert_no_figure("short-log", r"logged \d+ of \d+")
+
+    def test_write_to_the_shared_tables(self) -> None:
+        self.assert_no_figure("write", "a read-only workload wrote")
+
+    def test_late_abort_keeps_whole_blocks_and_no_summary(self) -> None:
+        self.assert_fails(self.start(fault="abort-in-block-2"), "status 1.*\n(.*\n)*.*was aborted")
+        self.assertIsNone(self.results()["summary"])
+        self.assertEqual([one["block"] for one in self.results()["rounds"]], [0, 0])
+
+    def test_ctrl_c(self) -> None:
+        child = self.start("--duration=3600")
+        while len(self.started()) < 5 and child.poll() is None:  # 3 servers and 2 pgbenches
+            time.sleep(0.01)
+        child.send_signal(signal.SIGINT)
+        self.assert_fails(child, "interrupted by SIGINT", 130)
