@@ -70,10 +70,10 @@ class Series(Sandbox):
         self.assertEqual(git(self.tree, "status", "--short", "--branch"), "## bufscale")
 
     def test_commits_that_make_no_sound_patch(self) -> None:
-        for problem, message, contents in (("names no patch", "fixup! Nothing", {"a": "a\n"}),
-                                           ("start of the diff", "A\n\n---\nlost", {"a": "a\n"}),
-                                           ("changes nothing", "Empty", {})):
-            commit(self.tree, message, contents)
+        for problem, message, names in (("names no patch", "fixup! Nothing", "a"),
+                                        ("start of the diff", "A\n\n---\nlost", "a"),
+                                        ("changes nothing", "Empty", "")):
+            commit(self.tree, message, dict.fromkeys(names.split(), "text\n"))
             self.fails(problem, "series", "export")
             git(self.tree, "reset", "--quiet", "--hard", "HEAD~")
 
