@@ -1,0 +1,23 @@
+# contrib/bufscale/Makefile
+
+MODULE_big = bufscale
+OBJS = \
+	$(WIN32RES) \
+	bufscale.o
+
+EXTENSION = bufscale
+DATA = bufscale--1.0.sql
+PGFILEDESC = "bufscale - views of the partitioned buffer manager"
+
+REGRESS = bufscale
+
+ifdef USE_PGXS
+PG_CONFIG = pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+else
+subdir = contrib/bufscale
+top_builddir = ../..
+include $(top_builddir)/src/Makefile.global
+include $(top_srcdir)/contrib/contrib-global.mk
+endif

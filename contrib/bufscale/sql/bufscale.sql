@@ -1,0 +1,34 @@
+CREATE EXTENSION bufscale;
+\pset format unaligned
+\pset tuples_only on
+
+-- The partitions cover the pool.
+SELECT min(first_buffer), sum(last_buffer - first_buffer + 1) = max(last_buffer),
+       max(last_buffer) = (SELECT setting::int FROM pg_settings
+                           WHERE name = 'shared_buffers')
+FROM bufscale_partitions;
+
+-- There is a list per lock partition, and at least 32.
+SELECT table_name, count(*), sum(entries + free_entries) > 0
+FROM bufscale_freelists
+WHERE table_name IN ('Shared Buffer Lookup Table', 'LOCK hash', 'PREDICATELOCK hash')
+GROUP BY 1 ORDER BY table_name COLLATE "C";
+
+SELECT name FROM bufscale_stats WHERE value >= 0;
+
+-- The prefix is reserved.
+SET bufscale.partitons = 4;
+
+-- Only pg_monitor may look.
+SET ROLE pg_database_owner;
+SELECT * FROM bufscale_partitions;
+SELECT * FROM bufscale_freelists;
+SELECT * FROM bufscale_stats;
+SELECT * FROM bufscale_partitions();
+SELECT * FROM bufscale_freelists();
+SELECT * FROM bufscale_stats();
+SET ROLE pg_monitor;
+SELECT EXISTS (SELECT FROM bufscale_partitions),
+       EXISTS (SELECT FROM bufscale_freelists),
+       EXISTS (SELECT FROM bufscale_stats);
+RESET ROLE;

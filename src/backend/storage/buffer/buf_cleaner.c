@@ -1,0 +1,151 @@
+/*-------------------------------------------------------------------------
+ *
+ * buf_cleaner.c
+ *	  Keeps the background writer ahead of every clock hand.
+ *
+ * BgBufferSync() in bufmgr.c decides how much to scan and write in a cycle,
+ * by comparing one clock hand with one cleaning point.  We show it the sum of
+ * the hands of buf_clock.c and the sum of our cleaning points, one per
+ * partition, and tell it which buffer to look at next.  Its estimates and its
+ * limit, bgwriter_lru_maxpages, thus apply to the pool as a whole.
+ *
+ * All state here is private to the background writer.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/buf_cleaner.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "storage/buf_cleaner.h"
+#include "storage/buf_clock.h"
+#include "storage/buf_partition.h"
+#include "utils/memutils.h"
+
+/*
+ * A hand that stood still in the last cycle may move in the next, so we credit
+ * each with this share of the average hand's movement, on top of its own.
+ */
+#define IDLE_PACE_SHARE		0.25
+
+/*
+ * Choosing a partition takes a pass over all of them.  To bound the cost per
+ * buffer, we stay for one further buffer per this many partitions.
+ */
+#define PARTITIONS_PER_STEP	8
+
+/*
+ * Positions are in ticks, like the hands.  At all times
+ *
+ *		hand <= cleaned <= hand + the partition's size
+ */
+typedef struct CleaningPoint
+{
+	uint64		hand;			/* the hand at the start of this cycle */
+	uint64		cleaned;		/* the next buffer to look at */
+	double		pace;			/* ticks expected in a cycle; above zero */
+} CleaningPoint;
+
+static CleaningPoint *points = NULL;
+static int	current_partno = 0;
+static int	steps_left = 0;
+
+/* Have we cleaned all the way round to the hand? */
+static inline bool
+has_lapped(int partno)
+{
+	return points[partno].cleaned - points[partno].hand >=
+		GetBufferPartition(partno)->nbuffers;
+}
+
+/*
+ * Begin a cycle.  With restart, forget what was cleaned before.
+ *
+ * Returns the summed hands, as StrategySyncStart() would, and the summed
+ * cleaning points in the same form.  Until the next cycle, the caller may call
+ * BufferCleanerNext() as often as it takes for the latter to get one pass
+ * ahead of the former.
+ */
+int
+BufferCleanerStartCycle(bool restart, uint32 *hand_passes,
+						int *cleaned, uint32 *cleaned_passes)
+{
+	int			count = BufferPartitions->count;
+	uint64		sum_hands = 0;
+	uint64		sum_cleaned = 0;
+	double		sum_paces = 0;
+
+	if (points == NULL)
+		points = MemoryContextAllocZero(TopMemoryContext,
+										count * sizeof(CleaningPoint));
+
+	for (int i = 0; i < count; i++)
+	{
+		CleaningPoint *point = &points[i];
+		uint64		hand = BufferClockHand(i);
+
+		point->pace = restart ? 0 : (double) (hand - point->hand);
+		point->hand = hand;
+		if (restart || point->cleaned < hand)
+			point->cleaned = hand;
+
+		sum_hands += hand;
+		sum_cleaned += point->cleaned;
+		sum_paces += point->pace;
+	}
+
+	for (int i = 0; i < count; i++)
+		points[i].pace += 1 + IDLE_PACE_SHARE * sum_paces / count;
+	steps_left = 0;
+
+	*cleaned = BufferClockPoolPosition(sum_cleaned, cleaned_passes);
+	return BufferClockPoolPosition(sum_hands, hand_passes);
+}
+
+/* The partition whose hand would be the first to reach its cleaning point */
+static int
+most_urgent_partition(void)
+{
+	int			chosen = -1;
+	double		soonest = 0;
+
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		double		cycles;
+
+		if (has_lapped(i))
+			continue;
+
+		cycles = (points[i].cleaned - points[i].hand + 1) / points[i].pace;
+		if (chosen < 0 || cycles < soonest)
+		{
+			chosen = i;
+			soonest = cycles;
+		}
+	}
+
+	if (chosen < 0)
+		elog(ERROR, "background writer has lapped every clock hand");
+	return chosen;
+}
+
+/*
+ * Return the buf_id of the next buffer to clean.
+ */
+int
+BufferCleanerNext(void)
+{
+	const BufferPartition *part;
+
+	if (--steps_left < 0 || has_lapped(current_partno))
+	{
+		current_partno = most_urgent_partition();
+		steps_left = BufferPartitions->count / PARTITIONS_PER_STEP;
+	}
+
+	part = GetBufferPartition(current_partno);
+	return part->first + (int) (points[current_partno].cleaned++ % part->nbuffers);
+}

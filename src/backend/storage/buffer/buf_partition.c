@@ -1,0 +1,180 @@
+/*-------------------------------------------------------------------------
+ *
+ * buf_partition.c
+ *	  The registry of buffer pool partitions.
+ *
+ * This is the one place that decides how the pool is divided.  Everything
+ * that keeps state per partition reads the result from the registry.
+ * README.bufscale has the map of those modules.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/buf_partition.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/buf_numa.h"
+#include "storage/buf_partition.h"
+#include "storage/procnumber.h"
+#include "storage/shmem.h"
+
+/*
+ * Left to ourselves we make at least this many partitions, so that one large
+ * node does not put all its cores on the same cache lines ...
+ */
+#define AUTO_PARTITIONS		4
+
+/* ... unless they would be smaller than this, which gains nothing. */
+#define AUTO_MIN_BUFFERS	128
+
+/*
+ * Asking the kernel where we run is a system call, and the answer seldom
+ * changes, so BufferPartitionHome() repeats it this many times.
+ */
+#define HOME_REUSES			32
+
+/* GUC variable; 0 means automatic */
+int			bufscale_partitions = 0;
+
+BufferPartitionRegistry *BufferPartitions = NULL;
+
+/*
+ * How many partitions to make: a multiple of nnodes, unless there are too few
+ * buffers to give each node one.
+ */
+static int
+partition_count(int requested, int nbuffers, int nnodes)
+{
+	int			limit = Min(nbuffers, MAX_BUFFER_POOL_PARTITIONS);
+	int			per_node;
+
+	if (nnodes > limit)
+		nnodes = 1;
+
+	if (requested > 0)
+		per_node = (requested + nnodes - 1) / nnodes;
+	else
+		per_node = Min((AUTO_PARTITIONS + nnodes - 1) / nnodes,
+					   Max(nbuffers / AUTO_MIN_BUFFERS / nnodes, 1));
+
+	return Min(per_node, limit / nnodes) * nnodes;
+}
+
+/*
+ * Divide nbuffers buffers into partitions whose sizes differ by at most one.
+ * The result depends on the arguments alone.
+ */
+void
+BufferPartitionLayout(BufferPartitionRegistry *registry,
+					  int requested, int nbuffers, int nnodes)
+{
+	int			first = 0;
+
+	registry->count = partition_count(requested, nbuffers, nnodes);
+
+	for (int i = 0; i < registry->count; i++)
+	{
+		BufferPartition *part = &registry->partitions[i];
+		int			end = (int) ((int64) nbuffers * (i + 1) / registry->count);
+
+		part->first = first;
+		part->nbuffers = end - first;
+		part->node = BUFFER_NO_NODE;
+		first = end;
+	}
+}
+
+Size
+BufferPartitionShmemSize(void)
+{
+	return CACHELINEALIGN(sizeof(BufferPartitionRegistry));
+}
+
+void
+BufferPartitionShmemInit(void)
+{
+	bool		found;
+
+	BufferPartitions = ShmemInitStruct("Buffer Partition Registry",
+									   sizeof(BufferPartitionRegistry), &found);
+	if (!found)
+		BufferPartitionLayout(BufferPartitions, bufscale_partitions, NBuffers,
+							  BufferNumaNodeCount());
+}
+
+/*
+ * The count that the registry will hold, for those who size shared memory
+ * before it exists.
+ */
+int
+BufferPartitionPlannedCount(void)
+{
+	return partition_count(bufscale_partitions, NBuffers, BufferNumaNodeCount());
+}
+
+/*
+ * The partition that holds a buffer.
+ */
+int
+BufferPartitionOf(int buf_id)
+{
+	int			low = 0;
+	int			high = BufferPartitions->count - 1;
+
+	Assert(buf_id >= 0 && buf_id < NBuffers);
+
+	while (low < high)
+	{
+		int			middle = (low + high + 1) / 2;
+
+		if (GetBufferPartition(middle)->first <= buf_id)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return low;
+}
+
+/* Spread the processes that run on a node over that node's partitions. */
+static int
+home_on_node(int node)
+{
+	int			first = 0;
+	int			count = 0;
+
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		if (GetBufferPartition(i)->node == node && count++ == 0)
+			first = i;
+	}
+
+	/* If the node has none, any partition is as good as another. */
+	if (count == 0)
+		count = BufferPartitions->count;
+
+	return first + (int) ((uint32) MyProcNumber % count);
+}
+
+/*
+ * The partition in which this process looks for a buffer first.  It is only a
+ * preference: any answer is correct.
+ */
+int
+BufferPartitionHome(void)
+{
+	static int	home = 0;
+	static int	reuses_left = 0;
+
+	if (--reuses_left < 0)
+	{
+		bool		placed = GetBufferPartition(0)->node != BUFFER_NO_NODE;
+
+		home = home_on_node(placed ? BufferNumaCurrentNode() : BUFFER_NO_NODE);
+		reuses_left = HOME_REUSES;
+	}
+	return home;
+}

@@ -1,0 +1,75 @@
+/*-------------------------------------------------------------------------
+ *
+ * hash_freelist.h
+ *	  Free entries of partitioned dynahash tables.
+ *
+ * Only dynahash.c may change these structures.  They are visible here for
+ * monitoring and for tests.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/include/utils/hash_freelist.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef HASH_FREELIST_H
+#define HASH_FREELIST_H
+
+#include "nodes/pg_list.h"
+#include "storage/spin.h"
+#include "utils/hsearch.h"
+
+/*
+ * A table has one list per lock partition, within these limits.  Both are
+ * powers of two, like the number of partitions.
+ */
+#define HASH_MIN_FREELISTS	32
+#define HASH_MAX_FREELISTS	128
+
+typedef struct HashFreeList
+{
+	slock_t		mutex;			/* guards every field; see the lock order in
+								 * hash_freelist.c */
+	HASHELEMENT *head;			/* chain of free elements */
+	long		nfree;			/* length of that chain */
+	long		nentries;		/* live entries that hash to this list */
+	long		nborrows;		/* times it was refilled from another list */
+} HashFreeList;
+
+typedef union HashFreeListPadded
+{
+	HashFreeList list;
+	char		pad[PG_CACHE_LINE_SIZE];
+} HashFreeListPadded;
+
+/* The lists of one table.  Constant once the table is created. */
+typedef struct HashFreeLists
+{
+	HashFreeListPadded *lists;
+	int			nlists;
+} HashFreeLists;
+
+/* An element of the list that hash_freelists_tables() returns */
+typedef struct HashFreeListsTable
+{
+	const char *name;
+	HashFreeLists *freelists;
+} HashFreeListsTable;
+
+extern Size hash_freelists_size(long num_partitions);
+extern bool hash_freelists_init(HashFreeLists *fl, long num_partitions,
+								HashAllocFunc alloc);
+extern void hash_freelists_add(HashFreeLists *fl, uint32 hashvalue,
+							   HASHELEMENT *chain, long nelem);
+extern HASHELEMENT *hash_freelists_get(HashFreeLists *fl, uint32 hashvalue);
+extern HASHELEMENT *hash_freelists_get_last(HashFreeLists *fl,
+											uint32 hashvalue);
+extern void hash_freelists_put(HashFreeLists *fl, uint32 hashvalue,
+							   HASHELEMENT *element);
+extern long hash_freelists_num_entries(const HashFreeLists *fl);
+
+extern void hash_freelists_register(HashFreeLists *fl, const char *name);
+extern List *hash_freelists_tables(void);
+
+#endif							/* HASH_FREELIST_H */

@@ -1,0 +1,44 @@
+# Copyright (c) 2026, the bufscale contributors
+
+test_bufscale_sources = files(
+  'test_buffers.c',
+  'test_check.c',
+  'test_hash.c',
+)
+
+if host_system == 'windows'
+  test_bufscale_sources += rc_lib_gen.process(win32ver_rc, extra_args: [
+    '--NAME', 'test_bufscale',
+    '--FILEDESC', 'test_bufscale - test code for the bufscale patches',])
+endif
+
+test_bufscale = shared_module('test_bufscale',
+  test_bufscale_sources,
+  kwargs: pg_test_mod_args,
+)
+test_install_libs += test_bufscale
+
+test_install_data += files(
+  'test_bufscale.control',
+  'test_bufscale--1.0.sql',
+)
+
+tests += {
+  'name': 'test_bufscale',
+  'sd': meson.current_source_dir(),
+  'bd': meson.current_build_dir(),
+  'tap': {
+    'env': {
+       'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
+    },
+    'tests': [
+      't/001_hash_freelists.pl',
+      't/002_partitions.pl',
+      't/003_freelists.pl',
+      't/004_clock.pl',
+      't/005_bgwriter.pl',
+      't/006_evict_lock.pl',
+      't/007_numa.pl',
+    ],
+  },
+}

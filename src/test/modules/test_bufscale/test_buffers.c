@@ -1,0 +1,198 @@
+/*-------------------------------------------------------------------------
+ *
+ * test_buffers.c
+ *	  Functions that put the buffer pool into the states that tests need.
+ *
+ * Buffers are numbered from 1 here, as in pg_buffercache.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/test/modules/test_bufscale/test_buffers.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "common/pg_prng.h"
+#include "executor/instrument.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "postmaster/bgwriter.h"
+#include "storage/buf_clock.h"
+#include "storage/buf_internals.h"
+#include "storage/buf_partition.h"
+#include "utils/injection_point.h"
+
+/* Read one page, with no ring.  Returns whether it had to come from disk. */
+PG_FUNCTION_INFO_V1(test_bufscale_read);
+Datum
+test_bufscale_read(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	int64		reads = pgBufferUsage.shared_blks_read;
+
+	ReleaseBuffer(ReadBuffer(rel, PG_GETARG_INT32(1)));
+	relation_close(rel, NoLock);
+
+	PG_RETURN_BOOL(pgBufferUsage.shared_blks_read > reads);
+}
+
+/* Put a buffer on its freelist, whatever it holds. */
+PG_FUNCTION_INFO_V1(test_bufscale_list_buffer);
+Datum
+test_bufscale_list_buffer(PG_FUNCTION_ARGS)
+{
+	Buffer		buffer = PG_GETARG_INT32(0);
+
+	if (buffer < 1 || buffer > NBuffers)
+		elog(ERROR, "bad buffer ID: %d", buffer);
+	StrategyFreeBuffer(GetBufferDescriptor(buffer - 1));
+	PG_RETURN_VOID();
+}
+
+/*
+ * Read nreads new pages while all buffers from first_pinned to last_pinned,
+ * except spare, are pinned.  Returns the number of different buffers that the
+ * pages went to.  Nobody else may hold a pin.
+ */
+PG_FUNCTION_INFO_V1(test_bufscale_read_with_pins);
+Datum
+test_bufscale_read_with_pins(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer		first_pinned = PG_GETARG_INT32(1);
+	Buffer		last_pinned = PG_GETARG_INT32(2);
+	Buffer		spare = PG_GETARG_INT32(3);
+	int			nreads = PG_GETARG_INT32(4);
+	bool	   *pinned = palloc0_array(bool, NBuffers + 1);
+	bool	   *used = palloc0_array(bool, NBuffers + 1);
+	int			nused = 0;
+
+	/* As many pages as there are buffers must pin every buffer. */
+	for (int block = 0; block < NBuffers; block++)
+		(void) ReadBuffer(rel, block);
+
+	for (Buffer buffer = 1; buffer <= NBuffers; buffer++)
+	{
+		if (buffer >= first_pinned && buffer <= last_pinned && buffer != spare)
+			pinned[buffer] = true;
+		else
+			ReleaseBuffer(buffer);
+	}
+
+	for (int i = 0; i < nreads; i++)
+	{
+		Buffer		buffer = ReadBuffer(rel, NBuffers + i);
+
+		if (pinned[buffer])
+			elog(ERROR, "pinned buffer %d was reused", buffer);
+		nused += !used[buffer];
+		used[buffer] = true;
+		ReleaseBuffer(buffer);
+	}
+
+	for (Buffer buffer = 1; buffer <= NBuffers; buffer++)
+	{
+		if (pinned[buffer])
+			ReleaseBuffer(buffer);
+	}
+	relation_close(rel, NoLock);
+
+	PG_RETURN_INT32(nused);
+}
+
+/* Read a page, and leave it dirty with no usage count.  Returns its buffer. */
+PG_FUNCTION_INFO_V1(test_bufscale_make_dirty_victim);
+Datum
+test_bufscale_make_dirty_victim(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer		buffer = ReadBuffer(rel, PG_GETARG_INT32(1));
+	BufferDesc *buf = GetBufferDescriptor(buffer - 1);
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	MarkBufferDirty(buffer);
+	UnlockBufHdr(buf, LockBufHdr(buf) & ~BUF_USAGECOUNT_MASK);
+	UnlockReleaseBuffer(buffer);
+	relation_close(rel, NoLock);
+
+	PG_RETURN_INT32(buffer);
+}
+
+/* Move a hand as though others had claimed that many ticks. */
+PG_FUNCTION_INFO_V1(test_bufscale_advance_hand);
+Datum
+test_bufscale_advance_hand(PG_FUNCTION_ARGS)
+{
+	int			partno = PG_GETARG_INT32(0);
+
+	if (partno < 0 || partno >= BufferPartitions->count)
+		elog(ERROR, "bad partition: %d", partno);
+	pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hand, PG_GETARG_INT64(1));
+	PG_RETURN_VOID();
+}
+
+/* The progress that StrategySyncStart() reports, in ticks */
+PG_FUNCTION_INFO_V1(test_bufscale_sync_start);
+Datum
+test_bufscale_sync_start(PG_FUNCTION_ARGS)
+{
+	uint32		passes;
+	int			position = StrategySyncStart(&passes, NULL);
+
+	PG_RETURN_INT64((int64) passes * NBuffers + position);
+}
+
+/*
+ * Run one cycle of the background writer in this process, with only maxpages
+ * and the end of the lap to stop it.  Returns whether it would hibernate.  The
+ * settings stay changed for the session.
+ */
+PG_FUNCTION_INFO_V1(test_bufscale_bgwriter_cycle);
+Datum
+test_bufscale_bgwriter_cycle(PG_FUNCTION_ARGS)
+{
+	/* In a cycle of two minutes it aims to scan the whole pool. */
+	BgWriterDelay = 120 * 1000;
+	bgwriter_lru_maxpages = PG_GETARG_INT32(0);
+
+	PG_RETURN_BOOL(BgBufferSync(&BackendWritebackContext));
+}
+
+static int	fail_one_write_in = 0;
+
+extern PGDLLEXPORT void test_bufscale_write_callback(const char *name,
+													 const void *private_data,
+													 void *arg);
+
+void
+test_bufscale_write_callback(const char *name, const void *private_data, void *arg)
+{
+	if (fail_one_write_in > 0 &&
+		pg_prng_uint32(&pg_global_prng_state) % fail_one_write_in == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_IO_ERROR),
+				 errmsg("injected write failure")));
+}
+
+/*
+ * Make one in so many of this process's buffer writes fail; 0 for none.  The
+ * injection point stays attached, and does nothing in other processes.
+ */
+PG_FUNCTION_INFO_V1(test_bufscale_fail_writes);
+Datum
+test_bufscale_fail_writes(PG_FUNCTION_ARGS)
+{
+	const char *name = "buffer-flush-before-write";
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	if (!IsInjectionPointAttached(name))
+		InjectionPointAttach(name, "test_bufscale",
+							 "test_bufscale_write_callback", NULL, 0);
+	LWLockRelease(AddinShmemInitLock);
+
+	fail_one_write_in = PG_GETARG_INT32(0);
+	PG_RETURN_VOID();
+}

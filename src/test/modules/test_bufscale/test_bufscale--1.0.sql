@@ -1,0 +1,59 @@
+/* src/test/modules/test_bufscale/test_bufscale--1.0.sql */
+
+-- complain if script is sourced in psql, rather than via CREATE EXTENSION
+\echo Use "CREATE EXTENSION test_bufscale" to load this file. \quit
+
+-- test_hash.c
+
+CREATE FUNCTION test_bufscale_hash_insert(key int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hash_delete(key int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hash_churn(first_key int, nkeys int, loops int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hash_count()
+RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hash_can_grow(can_grow bool)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hash_growths()
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_check.c
+
+CREATE FUNCTION test_bufscale_check()
+RETURNS SETOF text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_layout(requested int, nbuffers int, nnodes int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_buffers.c
+
+CREATE FUNCTION test_bufscale_read(rel regclass, block int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_list_buffer(buffer int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_read_with_pins(rel regclass,
+    first_pinned int, last_pinned int, spare int, nreads int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_make_dirty_victim(rel regclass, block int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_advance_hand(partition int, ticks bigint)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_sync_start()
+RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_bgwriter_cycle(maxpages int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_fail_writes(one_in int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
