@@ -17,6 +17,10 @@ from .pgbench import Pgbench
 _FILE = "instructions.json"
 _PAGES_PER_MB = 128
 
+# secure_read is left out: whether it has to wait for the next query is a matter of timing.
+_CALLGRIND = ("valgrind", "--tool=callgrind", "--vgdb=no", "--quiet",
+              "--toggle-collect=secure_read", "--collect-atstart=yes")
+
 
 def instructions(profile: Path) -> int:
     match = re.search(rb"^totals: (\d+)", profile.read_bytes(), re.MULTILINE)
@@ -33,9 +37,8 @@ def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, pool_m
     with paths.scratch_dir(template.directory.parent) as scratch:
         data.clone({side.name: template}, scratch, link_tables=True)
         with Cluster(side.install, scratch / side.name, settings) as cluster:
-            cluster.start(wrapper=["valgrind", "--tool=callgrind", "--vgdb=no", "--quiet",
-                                   "--callgrind-out-file=%q{PROFILES}/callgrind.%p"],
-                          env={"PROFILES": str(scratch)})
+            profiles = str(scratch).replace("%", "%%")
+            cluster.start(wrapper=[*_CALLGRIND, f"--callgrind-out-file={profiles}/callgrind.%p"])
             with pgbench.start(cluster, workloads.find("select1"), "--random-seed=1",
                                f"--transactions={transactions}") as run:
                 run.wait()
