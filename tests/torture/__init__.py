@@ -1,0 +1,1 @@
+"""The torture test. docs/torture.md describes it; run.py is the way in."""

@@ -1,0 +1,66 @@
+"""The errors that are expected, by name. Any other, at a client or in a log, fails the run."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Collection
+
+from bufscale.cli import Failure
+
+CANCEL = "cancelled query"
+INJECTED = "injected write failure"
+EXHAUSTED = "pool exhausted"
+CONFLICT = "recovery conflict"
+CREATE_DATABASE = "failed CREATE DATABASE clean-up"
+DATABASE_BUSY = "database still in use"
+OUTAGE = "connection lost to a kill"  # told by its time, not by its text
+ORPHAN = "exit without a postmaster"
+RESTART = "start or stop"
+DROP_REPLAYED = "replayed drop of a missing database"
+
+_PATTERNS = {
+    CANCEL: "canceling statement due to user request|canceling autovacuum task"
+            # what an error in a parallel query's leader does to its workers
+            '|terminating background worker "parallel worker" due to administrator command'
+            "|parallel worker: ERROR: +could not map dynamic shared memory segment",
+    INJECTED: "injected write failure|WARNING: +could not write block",
+    EXHAUSTED: "no unpinned buffers available",
+    CONFLICT: "due to conflict with recovery",
+    # Stock cleans up before the abort, so it can trip over what the first error left behind.
+    CREATE_DATABASE: "(buffer is pinned in InvalidateBuffer|batch already in progress)"
+                     "\n.*STATEMENT: +CREATE DATABASE",
+    # DROP DATABASE gives a backend five seconds to leave, which a busy machine can overrun.
+    DATABASE_BUSY: "is being accessed by other users",
+    ORPHAN: "due to unexpected postmaster exit|postmaster exited during a parallel"
+            # The one assertion that may fail, as it does in stock 18.6: a wait in the abort of an
+            # orphan's transaction calls proc_exit() again, and the abort is never finished.
+            r'|TRAP: failed Assert\("!IsTransactionOrTransactionBlock\(\)"\), File: "\S*pgstat\.c"',
+    RESTART: "the database system is (starting up|shutting down|in recovery mode|not yet accepting)"
+             "|terminating (autovacuum|walreceiver) process due to administrator command"
+             "|could not (connect|send end-of-streaming message) to (the )?primary"
+             "|could not (receive data from|send data to) WAL stream",
+    # After a crash, and on a standby after a CREATE DATABASE that failed early.
+    DROP_REPLAYED: 'startup: WARNING: +(could not open directory "base/|some useless files)',
+}
+
+_COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL|TRAP): ")
+_DISASTER = re.compile(r"PANIC:|Sanitizer|runtime error:")
+_DEATH = re.compile(r"\(PID (\d+)\) (was terminated by signal|exited with exit code (?![01]$))")
+
+
+def name_of(message: str, allowed: Collection[str]) -> str | None:
+    """Which of the allowed errors a message is."""
+    return next((name for name in allowed if re.search(_PATTERNS[name], message)), None)
+
+
+def check_log(log: Path, allowed: Collection[str], killed: Collection[int]) -> None:
+    """Fail on an assertion, a crash that we did not cause, or a complaint that is not allowed."""
+    bad = []
+    for line in re.split(r"\n(?!.*STATEMENT: )", log.read_text(errors="replace")):
+        death = _DEATH.search(line)
+        if (_DISASTER.search(line) or (death and int(death[1]) not in killed)
+                or (_COMPLAINT.search(line) and not name_of(line, allowed))):
+            bad.append(line)
+    if bad:
+        raise Failure(f"{log.name} has {len(bad)} unexpected lines:\n" + "\n".join(bad[:10]))

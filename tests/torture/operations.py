@@ -1,0 +1,233 @@
+"""What clients do. Each operation checks its results, and counts what succeeded."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from bufscale.cli import Failure
+
+from . import checks
+from .libpq import Connection
+from .load import Client, Operation
+from .schema import ACCOUNTS, PAD, PAGES, TOTAL
+
+RELOADABLE = ("SELECT name, vartype, setting, min_val, max_val, boot_val, "
+              "array_to_json(enumvals) FROM pg_settings "
+              "WHERE name LIKE 'bufscale.%' AND context NOT IN ('internal', 'postmaster')")
+
+
+def _expect(db: Connection, sql: str, *wanted: object) -> None:
+    rows = db.query(sql)
+    if rows != [[str(value) for value in wanted]]:
+        raise Failure(f"wrong result: {rows} instead of {list(wanted)} from {sql}")
+
+
+def _only(scan: str) -> str:
+    """Settings that leave the planner one kind of scan, until the end of the query string."""
+    return "".join(f"SET LOCAL enable_{kind} = {kind == scan}; "
+                   for kind in ("seqscan", "indexscan", "bitmapscan"))
+
+
+def transfer(client: Client) -> None:
+    rng, load = client.rng, client.load
+    payer, payee = sorted(rng.sample(range(1, ACCOUNTS + 1), 2))  # in lock order
+    entry, amount = next(load.ledger_ids), rng.randint(1, 99) * rng.choice((-1, 1))
+    client.db.query(f"""BEGIN;
+        UPDATE accounts SET balance = balance - ({amount}) WHERE id = {payer};
+        UPDATE accounts SET balance = balance + ({amount}), tag = {rng.randrange(ACCOUNTS)}
+            WHERE id = {payee};
+        INSERT INTO ledger SELECT id, {payer}, {payee}, {amount}, {PAD}
+            FROM (VALUES ({entry})) entry (id)""")
+    if rng.random() < 0.05:
+        client.db.query("ROLLBACK")
+        client.did("rollback")
+        return
+    load.in_doubt.add(entry)
+    client.db.query("COMMIT")
+    load.acknowledged.add(entry)
+    load.in_doubt.remove(entry)
+    client.did("transfer")
+
+
+def index_scan(client: Client) -> None:
+    ids = client.rng.sample(range(1, ACCOUNTS + 1), 30)
+    _expect(client.db, f"""{_only("indexscan")}
+        SELECT count(*), sum(id) FROM unnest(ARRAY{ids}) wanted,
+            LATERAL (SELECT id FROM accounts WHERE id = wanted AND pad = {PAD} OFFSET 0) found""",
+            len(ids), sum(ids))
+    client.did("index scan")
+
+
+def bitmap_scan(client: Client) -> None:
+    # Few starting points, so that clients miss the same pages at the same time.
+    first = client.rng.randrange(0, PAGES, PAGES // 4)
+    ids = range(first, first + 100)
+    _expect(client.db, f"""{_only("bitmapscan")}
+        SELECT count(*), sum(id) FROM pages
+        WHERE id BETWEEN {ids[0]} AND {ids[-1]} AND ctid = format('(%s,1)', id)::tid""",
+            len(ids), sum(ids))
+    client.did("bitmap scan")
+
+
+def sequential_scan(client: Client) -> None:
+    _expect(client.db, _only("seqscan") + "SELECT count(*), sum(balance) FROM accounts",
+            ACCOUNTS, TOTAL)
+    client.did("sequential scan")
+
+
+def parallel_query(client: Client) -> None:
+    # EXPLAIN tells both whether workers took part and, by the row count, whether they were right.
+    plan = json.loads(client.db.value(f"""{_only("seqscan")}
+        SET LOCAL max_parallel_workers_per_gather = 2; SET LOCAL parallel_setup_cost = 0;
+        SET LOCAL min_parallel_table_scan_size = 0;
+        EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON)
+            SELECT FROM accounts HAVING count(*) = {ACCOUNTS} AND sum(balance) = {TOTAL}"""))
+    top = plan[0]["Plan"]
+    if top["Actual Rows"] != 1:
+        raise Failure("a parallel scan of accounts found a wrong count or total")
+    if top["Plans"][0].get("Workers Launched"):
+        client.did("parallel query")
+
+
+def cursor(client: Client) -> None:
+    """Hold pins on two pages while the rest of the pool turns over, then read them again."""
+    account, page = client.rng.randint(1, ACCOUNTS - 1), client.rng.randrange(PAGES)
+    found = client.db.query(f"""BEGIN; {_only("indexscan")}
+        DECLARE a CURSOR FOR
+            SELECT id, pad = {PAD} FROM accounts WHERE id >= {account} ORDER BY id;
+        DECLARE p SCROLL CURSOR FOR
+            SELECT id, pad = repeat({PAD}, 2) FROM pages WHERE ctid = '({page},1)';
+        FETCH a; FETCH p""")
+    time.sleep(client.rng.uniform(0, 0.1))
+    found += client.db.query("FETCH a; FETCH RELATIVE 0 FROM p; COMMIT")
+    wanted = [[str(number), "t"] for number in (account, page, account + 1, page)]
+    if found != wanted:
+        raise Failure(f"wrong result: {found} instead of {wanted} from two cursors")
+    client.did("cursor")
+
+
+def _copy(client: Client, db: Connection, table: str) -> None:
+    """Fill an empty table, and read it back."""
+    ids = range(client.rng.randint(1, 1500))
+    db.query(f"COPY {table} FROM STDIN", "".join(f"{id}\t{id:0300}\n" for id in ids).encode())
+    _expect(db, f"SELECT count(*), sum(id) FROM {table} WHERE pad = lpad(id::text, 300, '0')",
+            len(ids), sum(ids))
+    client.did("copy")
+
+
+def scratch_table(client: Client) -> None:
+    db, table = client.db, f"scratch_{client.number}"
+    db.query(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (id int PRIMARY KEY, pad text)")
+    client.did("create table")
+    _copy(client, db, table)
+    if client.rng.random() < 0.5:
+        db.query(f"TRUNCATE {table}")
+        client.did("truncate table")
+    else:
+        # This keeps the file, so a stale buffer of its lost end would come back to life.
+        db.query(f"DELETE FROM {table}")
+        db.query(f"VACUUM {table}")
+        client.did("vacuum")
+    _copy(client, db, table)
+    if client.rng.random() < 0.8:  # the others stay, for the checks after the round
+        db.query(f"DROP TABLE {table}")
+        client.did("drop table")
+
+
+def scratch_database(client: Client) -> None:
+    db = client.db
+    db.query("DROP DATABASE IF EXISTS scratch")
+    db.query("CREATE DATABASE scratch TEMPLATE template0 STRATEGY "
+             + client.rng.choice(("wal_log", "file_copy")))
+    client.did("create database")
+    with Connection(client.load.cluster, "scratch") as inside:
+        inside.query("CREATE TABLE scratch (id int PRIMARY KEY, pad text)")
+        _copy(client, inside, "scratch")
+    db.query("DROP DATABASE scratch")
+    client.did("drop database")
+
+
+def vacuum(client: Client) -> None:
+    # FREEZE waits for other sessions' pins to go.
+    options = client.rng.choice(("FREEZE", "ANALYZE", "BUFFER_USAGE_LIMIT 0"))
+    client.db.query(f"VACUUM ({options}) {client.rng.choice(('accounts', 'ledger'))}")
+    client.did("vacuum")
+
+
+def checkpoint(client: Client) -> None:
+    client.db.query("CHECKPOINT")
+    client.did("checkpoint")
+
+
+def poll(client: Client) -> None:
+    _expect(client.db, """SELECT count(*) = (SELECT setting::int FROM pg_settings
+                                             WHERE name = 'shared_buffers'),
+                                 max(usagecount) <= 5 IS NOT FALSE FROM pg_buffercache""", "t", "t")
+    client.db.query("SELECT * FROM pg_buffercache_summary(), pg_buffercache_usage_counts()")
+    client.did("poll pg_buffercache")
+    client.db.query("TABLE bufscale_partitions; TABLE bufscale_freelists; TABLE bufscale_stats")
+    client.did("poll bufscale views")
+
+
+def evict(client: Client) -> None:
+    client.db.query(client.rng.choice((
+        "SELECT pg_buffercache_evict(bufferid) FROM pg_buffercache WHERE bufferid % 7 = "
+        f"{client.rng.randrange(7)}",
+        "SELECT pg_buffercache_evict_relation('accounts')",
+        "SELECT pg_buffercache_evict_all()")))
+    client.did("evict")
+
+
+def check_structures(client: Client) -> None:
+    checks.structures(client.db)
+    client.did("check structures")
+
+
+def cancel(client: Client) -> None:
+    """Counted by the victim, as an expected error."""
+    client.db.query("""SELECT pg_cancel_backend(pid) FROM (
+        SELECT pid FROM pg_stat_get_activity(NULL)
+        WHERE application_name = 'torture' AND backend_type = 'client backend'
+            AND state = 'active' AND pid <> pg_backend_pid()
+        ORDER BY random() LIMIT 1) victim""")
+
+
+def flip_settings(client: Client) -> None:
+    """Counted from the log, where the server says what changed."""
+    for name, kind, current, least, most, default, labels in client.db.query(RELOADABLE):
+        values = {"bool": ["on", "off"], "enum": json.loads(labels or "[]"),
+                  "integer": [least, default, most], "real": [least, default, most],
+                  "string": [default, "accounts", "ledger, pages"]}[kind]
+        value = client.rng.choice([value for value in values if value != current] or values)
+        client.db.query(f"ALTER SYSTEM SET {name} = '{value}'")
+    client.db.query("SELECT pg_reload_conf()")
+
+
+_READS = (
+    Operation("index scan", index_scan, 16),
+    Operation("bitmap scan", bitmap_scan, 6),
+    Operation("sequential scan", sequential_scan, 2),
+    Operation("cursor", cursor, 4),
+    Operation("poll", poll, 1),
+    Operation("evict", evict, 2),
+    Operation("check structures", check_structures, 1, alone=True),
+    Operation("flip settings", flip_settings, 1, alone=True),
+)
+ON_STANDBY = _READS
+ON_PRIMARY = _READS + (
+    Operation("transfer", transfer, 60),
+    Operation("parallel query", parallel_query, 1),
+    Operation("scratch table", scratch_table, 2),
+    Operation("scratch database", scratch_database, 1, alone=True),
+    Operation("vacuum", vacuum, 1, alone=True),
+    Operation("checkpoint", checkpoint, 1, alone=True),
+    Operation("cancel", cancel, 1),
+)
+
+# What the operations count. Each must have happened by the end of a run.
+STANDBY_KINDS = ("index scan", "bitmap scan", "sequential scan", "cursor", "poll pg_buffercache",
+                 "poll bufscale views", "evict", "check structures")
+PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
+                 "checkpoint", "create table", "truncate table", "drop table", "create database",
+                 "drop database")

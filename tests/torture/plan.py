@@ -1,0 +1,75 @@
+"""What each round does. It follows from the seed, the round's number and the I/O methods."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+from typing import Sequence, TypeVar
+
+T = TypeVar("T")
+
+FAULTS = ("kill backend", "kill background writer", "kill postmaster", "write errors")
+CYCLE = len(FAULTS)  # so many rounds cover every fault, shape and I/O method
+
+MAX_CONNECTIONS = 250
+PARALLEL_WORKERS = 4
+AUTOVACUUM_WORKERS = 2
+STANDBY_CLIENTS = 3
+# More than any of our statements pins at a time, catalog look-ups included. Read-ahead is on
+# top of that, but takes no more than a backend's share of the pool by max_connections.
+PINS_PER_PROCESS = 12
+
+# Ranges of the pool's size and of the number of clients.
+_SHAPES = (
+    ((16, 40), (2, 5)),  # the smallest pools that PostgreSQL allows
+    ((41, 160), (20, 60)),  # too few buffers to go round
+    ((200, 500), (200, 200)),  # a crowd
+    ((340, 500), (8, 16)),  # never exhausted, so that a false alarm shows
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    number: int
+    fault: str
+    io_method: str
+    buffers: int
+    partitions: int
+    clients: int
+    standby_buffers: int
+    standby_partitions: int
+    standby_feedback: bool
+
+    @property
+    def can_exhaust(self) -> bool:
+        """Whether the primary's processes can pin its whole pool. The standby's cannot."""
+        others = PARALLEL_WORKERS + AUTOVACUUM_WORKERS + 6  # auxiliary processes, second sessions
+        return self.buffers < PINS_PER_PROCESS * (self.clients + others)
+
+    def random(self, purpose: str) -> random.Random:
+        return random.Random(f"{self.seed} {self.number} {purpose}")
+
+    def __str__(self) -> str:
+        return (f"{self.fault}, {self.clients} clients, {self.buffers} buffers, "
+                f"bufscale.partitions={self.partitions}, io_method={self.io_method}")
+
+
+def _partitions(rng: random.Random) -> int:
+    return rng.choice([0, 1, rng.randint(2, 8), rng.randint(2, 8), rng.randint(9, 64), 1024])
+
+
+def make(seed: int, number: int, io_methods: Sequence[str]) -> Plan:
+    """The plan of a round. They are numbered from 1."""
+    cycle, place = divmod(number - 1, CYCLE)
+    dealer, rng = random.Random(f"{seed} cycle {cycle}"), random.Random(f"{seed} {number}")
+
+    def deal(cards: Sequence[T]) -> T:
+        return dealer.sample(cards, len(cards))[place % len(cards)]
+
+    buffers, clients = deal(_SHAPES)
+    return Plan(seed, number, fault=deal(FAULTS), io_method=deal(io_methods),
+                buffers=rng.randint(*buffers), partitions=_partitions(rng),
+                clients=rng.randint(*clients),
+                standby_buffers=PINS_PER_PROCESS * (STANDBY_CLIENTS + 4) + rng.randrange(200),
+                standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5)

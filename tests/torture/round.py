@@ -1,0 +1,202 @@
+"""One round: a fresh primary and standby, load, a fault, more load, and the checks."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import signal
+import time
+from pathlib import Path
+from typing import Callable, TypeVar
+
+from bufscale import process
+from bufscale.cli import Failure
+from bufscale.cluster import Cluster, Install
+
+from . import checks, errors, faults, operations, plan
+from .libpq import Connection, ServerError
+from .load import Load
+from .watchdog import Watchdog
+
+T = TypeVar("T")
+
+# The load before the fault, and that after it, each last until both of these are reached.
+_LOAD_SECONDS = 4
+_LOAD_OPERATIONS = 400
+
+_SETTINGS = {
+    "fsync": False,  # no fault here loses what the kernel has been given
+    "max_connections": plan.MAX_CONNECTIONS,
+    "max_parallel_workers": plan.PARALLEL_WORKERS,
+    "max_parallel_workers_per_gather": 0,
+    "max_logical_replication_workers": 0,
+    "autovacuum_max_workers": plan.AUTOVACUUM_WORKERS,
+    "autovacuum_naptime": "2s",
+    "bgwriter_delay": "10ms",
+    "jit": False,
+    "wal_init_zero": False,
+    "wal_keep_size": "100GB",
+    "wal_retrieve_retry_interval": "200ms",
+    "max_standby_streaming_delay": "500ms",
+    # Time-outs would fire on a busy machine.
+    "wal_sender_timeout": 0,
+    "wal_receiver_timeout": 0,
+    "authentication_timeout": "10min",
+    "log_line_prefix": "%m [%p] %b: ",
+}
+
+
+class Round:
+    def __init__(self, install: Install, template: Path, directory: Path, todo: plan.Plan) -> None:
+        self.plan = todo
+        self.rng = todo.random("fault")
+        self.killed: list[int] = []
+        self.settings_changed: list[str] = []
+        self._template = template
+        self._step = Watchdog(self._pids, directory / "stacks.txt").step
+
+        settings = {**_SETTINGS, "io_method": todo.io_method}
+        self.primary = Cluster(install, directory / "primary", {
+            **settings, "shared_buffers": todo.buffers, "bufscale.partitions": todo.partitions})
+        self.standby = Cluster(install, directory / "standby", {
+            **settings, "shared_buffers": todo.standby_buffers,
+            "bufscale.partitions": todo.standby_partitions,
+            "hot_standby_feedback": todo.standby_feedback})
+
+        allowed = [errors.CANCEL, errors.DATABASE_BUSY]
+        if todo.can_exhaust:
+            allowed += [errors.EXHAUSTED, errors.CREATE_DATABASE]
+        if todo.fault == "write errors":
+            allowed += [errors.INJECTED, errors.CREATE_DATABASE]
+        self.load = Load(self.primary, operations.ON_PRIMARY, todo.clients, allowed,
+                         todo.random("primary"))
+        self.reads = Load(self.standby, operations.ON_STANDBY, plan.STANDBY_CLIENTS,
+                          [errors.CONFLICT], todo.random("standby"))
+
+    def run(self) -> None:
+        try:
+            with self.primary, self.standby:
+                try:
+                    self._torture()
+                finally:
+                    self.load.stopping = self.reads.stopping = True
+                self._check()
+        except Failure as failure:
+            # A client sees only a lost connection where the log has the failed assertion.
+            try:
+                self._check_logs()
+            except Failure as in_logs:
+                raise Failure(f"{failure}\n{in_logs}") from None
+            raise
+        self._check_logs()
+        self.settings_changed = re.findall(r'parameter "(bufscale\.\w+)" changed to',
+                                           self.primary.log.read_text(errors="replace"))
+
+    def wait(self, condition: Callable[[], T | None]) -> T:
+        """Wait until a condition holds, unless something fails first."""
+        while True:
+            for load in (self.load, self.reads):
+                if load.failure:
+                    raise load.failure
+            if not self.standby.running:
+                raise Failure("the standby has exited")
+            if result := condition():
+                return result
+            time.sleep(0.05)
+
+    def _pids(self) -> list[int]:
+        return [pid for cluster in (self.primary, self.standby) if cluster.running
+                for pid in (*cluster.children(), cluster.pid)]
+
+    def _torture(self) -> None:
+        with self._step("starting the servers"):
+            for cluster in (self.primary, self.standby):
+                process.run(["cp", "-a", self._template, cluster.datadir])
+            process.run(["touch", self.standby.datadir / "standby.signal"], as_server=True)
+            self.standby.settings["primary_conninfo"] = self.primary.conninfo
+            self.primary.start(timeout=math.inf)
+            self.standby.start(timeout=math.inf)
+        self.load.start()
+        self.reads.start()
+        with self._step("running the load before the fault"):
+            self._let_run()
+        with self._step(f"going through the fault ({self.plan.fault})"):
+            faults.BY_NAME[self.plan.fault](self)
+        with self._step("running the load after the fault"):
+            self._let_run()
+        with self._step("waiting for the clients' last operations"):
+            self.load.stopping = True
+            self.wait(lambda: not self.load.running)
+        with self._step("waiting for the standby's clients"):
+            self.reads.stopping = True
+            self.wait(lambda: not self.reads.running)
+            self.wait(lambda: True)  # for a failure in a client's last operation
+
+    def _let_run(self) -> None:
+        until, enough = time.monotonic() + _LOAD_SECONDS, self.load.total() + _LOAD_OPERATIONS
+        self.wait(lambda: time.monotonic() > until and self.load.total() > enough)
+
+    def _check(self) -> None:
+        with self._step("stopping autovacuum and waiting for the standby to connect"):
+            self._quieten()
+        with self._step("checking the primary"):
+            contents = self._check_server(self.primary, self.plan.buffers)
+        with self._step("stopping the primary"):
+            self.primary.stop("smart", timeout=math.inf)
+        with self._step("waiting for the standby to catch up"):
+            self._catch_up()
+        with self._step("checking the standby"):
+            checks.same_contents(contents,
+                                 self._check_server(self.standby, self.plan.standby_buffers))
+        with self._step("stopping the standby"):
+            self.standby.stop("smart", timeout=math.inf)
+        with self._step("verifying checksums"):
+            checks.checksums(self.primary)
+            checks.checksums(self.standby)
+
+    def _quieten(self) -> None:
+        """Leave the primary's pool to the checks."""
+        def streaming() -> bool:
+            with contextlib.suppress(ServerError), Connection(self.primary) as db:
+                return bool(db.query("SELECT FROM pg_stat_replication WHERE state = 'streaming'"))
+            return False  # the log's check judges the error
+
+        def alone() -> bool:
+            # A child that has just been forked still has the postmaster's title.
+            return all(re.match(r"postgres: (?!autovacuum|parallel|postgres)",
+                                faults.proc_file(pid, "cmdline"))
+                       for pid in self.primary.children())
+
+        self.primary.settings["autovacuum"] = False
+        self.primary.write_settings()
+        os.kill(self.primary.pid, signal.SIGHUP)
+        self.wait(streaming)
+        self.wait(alone)
+
+    def _catch_up(self) -> None:
+        control = process.output([self.primary.install.program("pg_controldata"),
+                                  self.primary.datadir], env={"LC_ALL": "C"})
+        [last] = re.findall(r"Latest checkpoint location: +(\S+)", control)
+        self.wait(lambda: self.standby.sql(f"SELECT pg_last_wal_replay_lsn() > '{last}'") == "t")
+
+    def _check_server(self, cluster: Cluster, buffers: int) -> dict[str, str]:
+        try:
+            with Connection(cluster) as db:
+                checks.structures(db)
+                checks.commits(db, self.load.acknowledged, self.load.in_doubt)
+                checks.balances(db)
+                checks.amcheck(cluster)
+                checks.whole_pool_usable(db, buffers)
+                checks.structures(db)
+                return checks.contents(db)
+        except Failure as failure:
+            raise Failure(f"{cluster.datadir.name}: {failure}") from None
+
+    def _check_logs(self) -> None:
+        also = [errors.RESTART, errors.DROP_REPLAYED]
+        also += [errors.ORPHAN] if self.plan.fault == "kill postmaster" else []
+        for load in (self.load, self.reads):
+            if load.cluster.log.exists():
+                errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed)
