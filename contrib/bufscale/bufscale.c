@@ -19,6 +19,7 @@
 #include "storage/buf_clock.h"
 #include "storage/buf_evict.h"
 #include "storage/buf_freelist.h"
+#include "storage/buf_lookup.h"
 #include "storage/buf_partition.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -141,7 +142,7 @@ put_clock_stats(FunctionCallInfo fcinfo)
 	uint64		allocations = 0;
 
 	for (int i = 0; i < BufferPartitions->count; i++)
-		allocations += pg_atomic_read_u64(&BufferClocks->clocks[i].allocations);
+		allocations += BufferClockVictims(i);
 	put_stat(fcinfo, "clock_allocations", allocations);
 	put_stat(fcinfo, "clock_ticks", BufferClockTotalTicks());
 	put_stat(fcinfo, "pool_searches",
@@ -168,6 +169,7 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_freelist_stats(fcinfo);
 	put_clock_stats(fcinfo);
 	put_evict_stats(fcinfo);
+	put_stat(fcinfo, "hints_restored", BufferLookupHintsRestored());
 
 	return (Datum) 0;
 }

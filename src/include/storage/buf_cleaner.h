@@ -15,6 +15,7 @@
 
 extern int	BufferCleanerStartCycle(bool restart, uint32 *hand_passes,
 									int *cleaned, uint32 *cleaned_passes);
+extern int	BufferCleanerRoom(void);
 extern int	BufferCleanerNext(void);
 
 #endif							/* BUF_CLEANER_H */

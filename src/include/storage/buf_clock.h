@@ -19,9 +19,9 @@
 #include "storage/buf_internals.h"
 
 /*
- * How far, in laps, a process lets its home hand run ahead of the slowest
- * before it helps that one.  The margin absorbs chance differences in load,
- * so that processes on equally busy nodes stay at home.
+ * How far, in laps, a process lets the hands of its own node run ahead of the
+ * slowest before it helps that one.  The margin absorbs chance differences in
+ * load, so that processes on equally busy nodes take local buffers.
  */
 #define BUFFER_CLOCK_MAX_LEAD	0.125
 
@@ -31,21 +31,17 @@
  */
 #define BUFFER_CLOCK_MAX_CLAIM	64
 
-/* There is no lock.  Each counter has a cache line of its own. */
-typedef struct BufferClock
+/*
+ * Ticks claimed since startup, on a cache line of their own.  The count never
+ * wraps; the next buffer is the count modulo the partition's size.
+ */
+typedef union BufferClock
 {
-	/*
-	 * Ticks claimed since startup; it never wraps.  The next buffer is this
-	 * modulo the partition's size.  Written once per claim.
-	 */
 	pg_atomic_uint64 hand;
-	char		pad1[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint64)];
-
-	/* Victims handed out.  Written once per victim. */
-	pg_atomic_uint64 allocations;
-	char		pad2[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint64)];
+	char		pad[PG_CACHE_LINE_SIZE];
 } BufferClock;
 
+/* There is no lock. */
 typedef struct BufferClockControl
 {
 	/* The total as of the last BufferClockRecentAllocations() */
@@ -70,6 +66,7 @@ extern Size BufferClockShmemSize(void);
 extern void BufferClockShmemInit(void);
 extern BufferDesc *BufferClockSweep(uint32 *buf_state);
 extern double BufferClockLaps(int partno);
+extern uint64 BufferClockVictims(int partno);
 extern uint64 BufferClockAllocations(int partno);
 extern uint32 BufferClockRecentAllocations(void);
 extern int	BufferClockPoolPosition(uint64 ticks, uint32 *passes);

@@ -27,5 +27,6 @@ typedef enum BufscaleNumaMode
 extern PGDLLIMPORT int bufscale_partitions;
 extern PGDLLIMPORT bool bufscale_evict_lock;
 extern PGDLLIMPORT int bufscale_numa;
+extern PGDLLIMPORT bool bufscale_lockfree_lookup;
 
 #endif							/* BUFSCALE_H */

@@ -61,7 +61,7 @@ extern Size hash_freelists_size(long num_partitions);
 extern bool hash_freelists_init(HashFreeLists *fl, long num_partitions,
 								HashAllocFunc alloc);
 extern void hash_freelists_add(HashFreeLists *fl, uint32 hashvalue,
-							   HASHELEMENT *chain, long nelem);
+							   HASHELEMENT *first, HASHELEMENT *last, long nelem);
 extern HASHELEMENT *hash_freelists_get(HashFreeLists *fl, uint32 hashvalue);
 extern HASHELEMENT *hash_freelists_get_last(HashFreeLists *fl,
 											uint32 hashvalue);

@@ -5,7 +5,7 @@
  *
  * BgBufferSync() in bufmgr.c decides how much to scan and write in a cycle,
  * by comparing one clock hand with one cleaning point.  We show it the sum of
- * the hands of buf_clock.c and the sum of our cleaning points, one per
+ * the hands of buf_clock.c and a summary of our cleaning points, one per
  * partition, and tell it which buffer to look at next.  Its estimates and its
  * limit, bgwriter_lru_maxpages, thus apply to the pool as a whole.
  *
@@ -19,6 +19,8 @@
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
+
+#include <float.h>
 
 #include "storage/buf_cleaner.h"
 #include "storage/buf_clock.h"
@@ -38,9 +40,16 @@
 #define PARTITIONS_PER_STEP	8
 
 /*
+ * We stay this share of a lap short of a hand's tail.  The buffers just behind
+ * a hand may be claimed but not yet inspected: we would pass them over for
+ * their usage count, which they are about to lose.
+ */
+#define TAIL_DIVISOR		4
+
+/*
  * Positions are in ticks, like the hands.  At all times
  *
- *		hand <= cleaned <= hand + the partition's size
+ *		hand <= cleaned <= hand + the partition's size, less the tail
  */
 typedef struct CleaningPoint
 {
@@ -53,21 +62,23 @@ static CleaningPoint *points = NULL;
 static int	current_partno = 0;
 static int	steps_left = 0;
 
-/* Have we cleaned all the way round to the hand? */
-static inline bool
-has_lapped(int partno)
+/* How many more buffers of a partition we may look at in this cycle */
+static inline int
+room_in(int partno)
 {
-	return points[partno].cleaned - points[partno].hand >=
-		GetBufferPartition(partno)->nbuffers;
+	int			size = GetBufferPartition(partno)->nbuffers;
+
+	return size - size / TAIL_DIVISOR -
+		(int) (points[partno].cleaned - points[partno].hand);
 }
 
 /*
  * Begin a cycle.  With restart, forget what was cleaned before.
  *
- * Returns the summed hands, as StrategySyncStart() would, and the summed
- * cleaning points in the same form.  Until the next cycle, the caller may call
- * BufferCleanerNext() as often as it takes for the latter to get one pass
- * ahead of the former.
+ * Returns the summed hands, as StrategySyncStart() would.  In the same form,
+ * *cleaned and *cleaned_passes say where that sum will stand when the first
+ * hand reaches its cleaning point; what we have cleaned ahead of an idle hand
+ * is no use to a busy one.
  */
 int
 BufferCleanerStartCycle(bool restart, uint32 *hand_passes,
@@ -75,8 +86,9 @@ BufferCleanerStartCycle(bool restart, uint32 *hand_passes,
 {
 	int			count = BufferPartitions->count;
 	uint64		sum_hands = 0;
-	uint64		sum_cleaned = 0;
+	double		sum_moves = 0;
 	double		sum_paces = 0;
+	double		cycles_ahead = DBL_MAX;
 
 	if (points == NULL)
 		points = MemoryContextAllocZero(TopMemoryContext,
@@ -93,16 +105,37 @@ BufferCleanerStartCycle(bool restart, uint32 *hand_passes,
 			point->cleaned = hand;
 
 		sum_hands += hand;
-		sum_cleaned += point->cleaned;
-		sum_paces += point->pace;
+		sum_moves += point->pace;
 	}
 
 	for (int i = 0; i < count; i++)
-		points[i].pace += 1 + IDLE_PACE_SHARE * sum_paces / count;
+	{
+		CleaningPoint *point = &points[i];
+
+		point->pace += 1 + IDLE_PACE_SHARE * sum_moves / count;
+		sum_paces += point->pace;
+		cycles_ahead = Min(cycles_ahead,
+						   (point->cleaned - point->hand) / point->pace);
+	}
 	steps_left = 0;
 
-	*cleaned = BufferClockPoolPosition(sum_cleaned, cleaned_passes);
+	/* This is no more than the sum of the leads, so within one pass. */
+	*cleaned = BufferClockPoolPosition(sum_hands + (uint64) (cycles_ahead * sum_paces),
+									   cleaned_passes);
 	return BufferClockPoolPosition(sum_hands, hand_passes);
+}
+
+/*
+ * How often BufferCleanerNext() may be called until the next cycle.
+ */
+int
+BufferCleanerRoom(void)
+{
+	int			room = 0;
+
+	for (int i = 0; i < BufferPartitions->count; i++)
+		room += room_in(i);
+	return room;
 }
 
 /* The partition whose hand would be the first to reach its cleaning point */
@@ -116,7 +149,7 @@ most_urgent_partition(void)
 	{
 		double		cycles;
 
-		if (has_lapped(i))
+		if (room_in(i) == 0)
 			continue;
 
 		cycles = (points[i].cleaned - points[i].hand + 1) / points[i].pace;
@@ -140,7 +173,7 @@ BufferCleanerNext(void)
 {
 	const BufferPartition *part;
 
-	if (--steps_left < 0 || has_lapped(current_partno))
+	if (--steps_left < 0 || room_in(current_partno) == 0)
 	{
 		current_partno = most_urgent_partition();
 		steps_left = BufferPartitions->count / PARTITIONS_PER_STEP;

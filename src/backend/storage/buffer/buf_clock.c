@@ -16,11 +16,15 @@
  *
  * LEVEL HANDS: a page's chance to stay must not depend on the partition that
  * it landed in, so every hand has to make laps at the same rate, whoever is
- * busy.  Each claim goes to the process's home partition unless that leads
- * the slowest by more than BUFFER_CLOCK_MAX_LEAD; then it goes to the
- * slowest.  Hands never go back, so a choice made on old readings overshoots
- * by at most one claim per process.  The same rule takes a process out of a
- * partition that is all hot or all pinned, in the middle of a search.
+ * busy.  Each claim goes to the slowest hand on the node of the process's home
+ * partition, unless that leads the slowest of all by more than
+ * BUFFER_CLOCK_MAX_LEAD; then it goes to the latter.  Hands never go back, so
+ * a choice made on old readings overshoots by at most one claim per process.
+ * The same rule takes a process out of a partition that is all hot or all
+ * pinned, in the middle of a search.
+ *
+ * Within a node there is no margin.  It would gain no locality, and hands that
+ * move in bursts overtake the background writer.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -38,14 +42,31 @@
 
 /*
  * Ticks that are claimed but not yet used make the order of inspection
- * inexact.  Keep them below one part in this many of a partition (per claim),
- * of the pool (all processes together), and of the ticks that the process has
- * used so far.  The last matters to connections that miss once and exit: with
- * claims of a fixed size they could skip the same buffers on every lap.
+ * inexact, so a claim is at most the process's share of the pool.
+ *
+ * It is also at most one part in this many of the partition.  A hand that
+ * moves in large steps overtakes the background writer now and then.
  */
-#define UNUSED_TICKS_DIVISOR	8
+#define CLAIMS_PER_LAP		256
+
+/*
+ * And it is at most one part in this many of what the process has claimed
+ * before.  With claims of a fixed size, connections that miss once and exit
+ * could skip the same buffers on every lap.
+ */
+#define CLAIM_RAMP			8
+
+/*
+ * Victims are counted one by one, so the counters come in this many copies,
+ * among which the processes are spread.  Each copy is a row of whole cache
+ * lines, with a counter per partition.
+ */
+#define COUNTER_ROWS	32
 
 BufferClockControl *BufferClocks = NULL;
+
+static pg_atomic_uint64 *victim_counters = NULL;
+static int	row_length;
 
 /* This process's claim */
 static int	claim_partno;		/* the partition that it is in */
@@ -60,30 +81,39 @@ control_size(int npartitions)
 		npartitions * sizeof(BufferClock);
 }
 
+static Size
+row_size(int npartitions)
+{
+	return CACHELINEALIGN(npartitions * sizeof(pg_atomic_uint64));
+}
+
 Size
 BufferClockShmemSize(void)
 {
-	return control_size(BufferPartitionPlannedCount());
+	int			count = BufferPartitionPlannedCount();
+
+	return control_size(count) + COUNTER_ROWS * row_size(count);
 }
 
 void
 BufferClockShmemInit(void)
 {
+	int			count = BufferPartitions->count;
 	bool		found;
 
-	BufferClocks = ShmemInitStruct("Buffer Clocks",
-								   control_size(BufferPartitions->count),
-								   &found);
+	BufferClocks = ShmemInitStruct("Buffer Clocks", control_size(count), &found);
+	victim_counters = ShmemInitStruct("Buffer Clock Counters",
+									  COUNTER_ROWS * row_size(count), &found);
+	row_length = row_size(count) / sizeof(pg_atomic_uint64);
 	if (found)
 		return;
 
 	pg_atomic_init_u64(&BufferClocks->allocations_reported, 0);
 	pg_atomic_init_u64(&BufferClocks->pool_searches, 0);
-	for (int i = 0; i < BufferPartitions->count; i++)
-	{
+	for (int i = 0; i < count; i++)
 		pg_atomic_init_u64(&BufferClocks->clocks[i].hand, 0);
-		pg_atomic_init_u64(&BufferClocks->clocks[i].allocations, 0);
-	}
+	for (int i = 0; i < COUNTER_ROWS * row_length; i++)
+		pg_atomic_init_u64(&victim_counters[i], 0);
 }
 
 /*
@@ -100,16 +130,20 @@ BufferClockLaps(int partno)
 static int
 choose_partition(void)
 {
-	int			chosen = BufferPartitionHome();
-	double		threshold = BufferClockLaps(chosen) - BUFFER_CLOCK_MAX_LEAD;
+	int			home = BufferPartitionHome();
+	int			node = GetBufferPartition(home)->node;
+	int			chosen = home;
+	double		least = BufferClockLaps(home);
 
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
 		double		laps = BufferClockLaps(i);
 
-		if (laps < threshold)
+		if (GetBufferPartition(i)->node != node)
+			laps += BUFFER_CLOCK_MAX_LEAD;
+		if (laps < least)
 		{
-			threshold = laps;
+			least = laps;
 			chosen = i;
 		}
 	}
@@ -124,8 +158,8 @@ claim_ticks(void)
 	int64		nticks;
 	uint64		hand;
 
-	nticks = Min(part->nbuffers, NBuffers / MaxBackends);
-	nticks = Min(nticks, ticks_claimed) / UNUSED_TICKS_DIVISOR;
+	nticks = Min(part->nbuffers / CLAIMS_PER_LAP, ticks_claimed / CLAIM_RAMP);
+	nticks = Min(nticks, NBuffers / MaxBackends);
 	nticks = Max(Min(nticks, BUFFER_CLOCK_MAX_CLAIM), 1);
 
 	hand = pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hand, nticks);
@@ -159,7 +193,9 @@ tick(void)
 static inline void
 count_victim(int partno)
 {
-	pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].allocations, 1);
+	uint32		row = (uint32) MyProcNumber % COUNTER_ROWS;
+
+	pg_atomic_fetch_add_u64(&victim_counters[row * row_length + partno], 1);
 }
 
 /*
@@ -231,13 +267,26 @@ BufferClockSweep(uint32 *buf_state)
 }
 
 /*
+ * Victims that the clock has found in a partition.
+ */
+uint64
+BufferClockVictims(int partno)
+{
+	uint64		victims = 0;
+
+	for (int row = 0; row < COUNTER_ROWS; row++)
+		victims += pg_atomic_read_u64(&victim_counters[row * row_length + partno]);
+	return victims;
+}
+
+/*
  * Buffers that a partition has handed out, from its freelist or by its clock.
  */
 uint64
 BufferClockAllocations(int partno)
 {
 	return pg_atomic_read_u64(&GetBufferFreeList(partno)->allocations) +
-		pg_atomic_read_u64(&BufferClocks->clocks[partno].allocations);
+		BufferClockVictims(partno);
 }
 
 /*

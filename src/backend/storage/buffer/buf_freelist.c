@@ -100,44 +100,65 @@ list_pop(BufferFreeList *list)
 	return buf;
 }
 
+/* Take the first buffer of a list that is still free, and lock its header. */
+static BufferDesc *
+list_take(BufferFreeList *list, uint32 *buf_state)
+{
+	BufferDesc *buf;
+
+	while ((buf = list_pop(list)) != NULL)
+	{
+		uint32		state = LockBufHdr(buf);
+
+		if (BUF_STATE_GET_REFCOUNT(state) == 0 &&
+			BUF_STATE_GET_USAGECOUNT(state) == 0)
+		{
+			pg_atomic_fetch_add_u64(&list->allocations, 1);
+			*buf_state = state;
+			break;
+		}
+		UnlockBufHdr(buf, state);
+	}
+	return buf;
+}
+
+/* Try the lists on home's node, or else all the others, beginning at home. */
+static BufferDesc *
+search_lists(int home, bool local, uint32 *buf_state)
+{
+	int			node = GetBufferPartition(home)->node;
+	int			partno = home;
+	BufferDesc *buf = NULL;
+
+	do
+	{
+		if ((GetBufferPartition(partno)->node == node) == local)
+			buf = list_take(GetBufferFreeList(partno), buf_state);
+		if (++partno == BufferPartitions->count)
+			partno = 0;
+	} while (buf == NULL && partno != home);
+
+	return buf;
+}
+
 /*
- * Take a free buffer, from our home partition if it has one and else from any
- * other.  It is returned unpinned, with its header locked and its state in
- * *buf_state.  Returns NULL if there is none; one that is freed while we look
- * may be left for the next caller.
+ * Take a free buffer, as near to home as there is one.  It is returned
+ * unpinned, with its header locked and its state in *buf_state.  Returns NULL
+ * if there is none; one that is freed while we look may be left for the next
+ * caller.
  */
 BufferDesc *
 BufferFreeListGet(uint32 *buf_state)
 {
-	int			partno;
+	BufferDesc *buf;
+	int			home;
 
 	if (BufferFreeListsAreEmpty())
 		return NULL;
 
-	partno = BufferPartitionHome();
-	for (int i = 0; i < BufferPartitions->count; i++)
-	{
-		BufferFreeList *list = GetBufferFreeList(partno);
-		BufferDesc *buf;
-
-		while ((buf = list_pop(list)) != NULL)
-		{
-			uint32		state = LockBufHdr(buf);
-
-			if (BUF_STATE_GET_REFCOUNT(state) == 0 &&
-				BUF_STATE_GET_USAGECOUNT(state) == 0)
-			{
-				pg_atomic_fetch_add_u64(&list->allocations, 1);
-				*buf_state = state;
-				return buf;
-			}
-			UnlockBufHdr(buf, state);
-		}
-
-		if (++partno == BufferPartitions->count)
-			partno = 0;
-	}
-	return NULL;
+	home = BufferPartitionHome();
+	buf = search_lists(home, true, buf_state);
+	return buf != NULL ? buf : search_lists(home, false, buf_state);
 }
 
 /*

@@ -17,7 +17,8 @@
  *
  * The policy is MPOL_PREFERRED.  Under MPOL_BIND a node that runs short of
  * huge pages kills the process that touches one with SIGBUS; this way the page
- * comes from another node.
+ * comes from another node.  A cpuset confines that fallback, but an inherited
+ * MPOL_BIND does not, since a policy on a range overrides it.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -115,7 +116,11 @@ find_nodes(void)
 		numa_sched_getaffinity(0, affinity) < 0)
 		problem = "the system does not say which nodes the server may use";
 
+	/* Older kernels report local allocation as a preference for no node. */
 	mode &= POLICY_MODE_MASK;
+	if (mode == MPOL_PREFERRED && numa_bitmask_weight(bound) == 0)
+		mode = MPOL_LOCAL;
+
 	if (mode != MPOL_DEFAULT && mode != MPOL_LOCAL && mode != MPOL_BIND &&
 		bufscale_numa == BUFSCALE_NUMA_AUTO)
 		problem = "the server inherited an interleave or preferred memory policy";

@@ -71,15 +71,6 @@ list_for(const HashFreeLists *fl, uint32 hashvalue)
 	return &fl->lists[hashvalue & (fl->nlists - 1)].list;
 }
 
-/* Return the last of the first n elements of a chain */
-static HASHELEMENT *
-chain_nth(HASHELEMENT *chain, long n)
-{
-	while (--n > 0)
-		chain = chain->link;
-	return chain;
-}
-
 /* Put n chained elements on a list, which the caller has locked */
 static inline void
 list_push(HashFreeList *list, HASHELEMENT *first, HASHELEMENT *last, long n)
@@ -113,12 +104,13 @@ list_refill(HashFreeList *list, HashFreeList *donor)
 {
 	long		n = Min((donor->nfree + 1) / 2, BORROW_BATCH);
 	HASHELEMENT *first = donor->head;
-	HASHELEMENT *last;
+	HASHELEMENT *last = first;
 
 	if (list->head != NULL || n == 0)
 		return;
 
-	last = chain_nth(first, n);
+	for (long i = 1; i < n; i++)
+		last = last->link;
 	donor->head = last->link;
 	donor->nfree -= n;
 	list_push(list, first, last, n);
@@ -202,27 +194,17 @@ hash_freelists_init(HashFreeLists *fl, long num_partitions, HashAllocFunc alloc)
 }
 
 /*
- * Deal out a chain of nelem newly allocated elements evenly, beginning with
- * the list for hashvalue.
+ * Put a chain of nelem newly allocated elements on the list for hashvalue.
  */
 void
 hash_freelists_add(HashFreeLists *fl, uint32 hashvalue,
-				   HASHELEMENT *chain, long nelem)
+				   HASHELEMENT *first, HASHELEMENT *last, long nelem)
 {
-	for (int lists_left = fl->nlists; nelem > 0; lists_left--)
-	{
-		HashFreeList *list = list_for(fl, hashvalue++);
-		long		n = (nelem + lists_left - 1) / lists_left;
-		HASHELEMENT *first = chain;
-		HASHELEMENT *last = chain_nth(first, n);
+	HashFreeList *list = list_for(fl, hashvalue);
 
-		chain = last->link;
-		nelem -= n;
-
-		SpinLockAcquire(&list->mutex);
-		list_push(list, first, last, n);
-		SpinLockRelease(&list->mutex);
-	}
+	SpinLockAcquire(&list->mutex);
+	list_push(list, first, last, nelem);
+	SpinLockRelease(&list->mutex);
 }
 
 /*

@@ -7,7 +7,8 @@ OBJS = \
 	$(WIN32RES) \
 	test_buffers.o \
 	test_check.o \
-	test_hash.o
+	test_hash.o \
+	test_lookup.o
 
 EXTENSION = test_bufscale
 DATA = test_bufscale--1.0.sql

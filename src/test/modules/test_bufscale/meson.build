@@ -4,6 +4,7 @@ test_bufscale_sources = files(
   'test_buffers.c',
   'test_check.c',
   'test_hash.c',
+  'test_lookup.c',
 )
 
 if host_system == 'windows'
@@ -39,6 +40,8 @@ tests += {
       't/005_bgwriter.pl',
       't/006_evict_lock.pl',
       't/007_numa.pl',
+      't/008_tag_hash.pl',
+      't/009_lookup.pl',
     ],
   },
 }

@@ -32,8 +32,12 @@ test_bufscale_read(PG_FUNCTION_ARGS)
 {
 	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
 	int64		reads = pgBufferUsage.shared_blks_read;
+	BlockNumber block = PG_GETARG_INT32(1);
+	Buffer		buffer = ReadBuffer(rel, block);
 
-	ReleaseBuffer(ReadBuffer(rel, PG_GETARG_INT32(1)));
+	if (BufferGetBlockNumber(buffer) != block)
+		elog(ERROR, "got block %u for %u", BufferGetBlockNumber(buffer), block);
+	ReleaseBuffer(buffer);
 	relation_close(rel, NoLock);
 
 	PG_RETURN_BOOL(pgBufferUsage.shared_blks_read > reads);
@@ -147,7 +151,7 @@ test_bufscale_sync_start(PG_FUNCTION_ARGS)
 
 /*
  * Run one cycle of the background writer in this process, with only maxpages
- * and the end of the lap to stop it.  Returns whether it would hibernate.  The
+ * and the hands to stop it.  Returns whether it would hibernate.  The
  * settings stay changed for the session.
  */
 PG_FUNCTION_INFO_V1(test_bufscale_bgwriter_cycle);

@@ -57,3 +57,31 @@ RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_fail_writes(one_in int)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_lookup.c
+
+CREATE FUNCTION test_bufscale_tag_hash(tablespace oid, database oid,
+    relnumber oid, fork int, block bigint)
+RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hold_mapping_locks()
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_prefetch(rel regclass, block int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_set_hints(rel regclass, block int,
+    first_buffer int, count int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_read_twice(rel regclass, block int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_pin_while_locked(rel regclass, block int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_cleanup_lock(rel regclass, block int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_read_while_cancelled(rel regclass, block int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

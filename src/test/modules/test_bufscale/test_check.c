@@ -20,6 +20,7 @@
 #include "storage/buf_clock.h"
 #include "storage/buf_freelist.h"
 #include "storage/buf_internals.h"
+#include "storage/buf_lookup.h"
 #include "storage/buf_partition.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
@@ -100,6 +101,33 @@ check_descriptor(List **problems, int buf_id)
 	return true;
 }
 
+/* No hint may outlive its page.  The caller holds all mapping locks. */
+static void
+check_hints(List **problems)
+{
+	const BufferHints *hints = &BufferLookupHints;
+
+	for (uint32 i = 0; i < hints->nbuckets * BUFFER_HINTS_PER_BUCKET; i++)
+	{
+		BufferHintBucket *bucket = &hints->buckets[i / BUFFER_HINTS_PER_BUCKET];
+		uint32		word = pg_atomic_read_u32(&bucket->slots[i % BUFFER_HINTS_PER_BUCKET]);
+		int			buf_id = word & hints->id_mask;
+		BufferHintSearch search;
+
+		if (word == 0)
+			continue;
+		if (buf_id >= NBuffers)
+		{
+			PROBLEM("hint %u names buffer %d, which does not exist", i, buf_id);
+			continue;
+		}
+
+		search = BufferHintsSearch(hints, BufTableHashCode(&GetBufferDescriptor(buf_id)->tag));
+		if (search.bucket != bucket || (search.fingerprint | buf_id) != word)
+			PROBLEM("hint %u is not for the page in buffer %d", i, buf_id);
+	}
+}
+
 /*
  * Entries and tagged buffers must match one to one: each such buffer has its
  * entry, and there are no more entries than that.
@@ -115,6 +143,7 @@ check_lookup_table(List **problems)
 
 	for (int i = 0; i < NBuffers; i++)
 		tagged += check_descriptor(problems, i);
+	check_hints(problems);
 
 	foreach_ptr(HashFreeListsTable, table, hash_freelists_tables())
 	{
@@ -194,7 +223,7 @@ check_freelists(List **problems)
 static void
 check_hands(List **problems)
 {
-	int			claim = Min(NBuffers / MaxBackends, BUFFER_CLOCK_MAX_CLAIM) + 1;
+	int			claim = Max(Min(NBuffers / MaxBackends, BUFFER_CLOCK_MAX_CLAIM), 1);
 	double		limit = 0;
 
 	for (int i = 0; i < BufferPartitions->count; i++)

@@ -63,7 +63,10 @@ sub clean
 }
 
 # Fill the catalog caches, then the pool, and leave the hands at odd places.
+my $nearest = 'SELECT min(ahead), count(DISTINCT partition) FROM dirty';
+
 dirty_buffers();
+$session->query_safe($nearest);
 $session->query_safe(
 	"$cycle(0);
 	 SELECT count(test_bufscale_advance_hand(p, p * 7)) FROM generate_series(0, 3) p;
@@ -82,7 +85,8 @@ is($written[0] + $written[1] + $written[2] + $written[3],
 cmp_ok($written[2], '>', 30, 'and that hand is served first');
 
 clean(1000);
-is_deeply([ dirty_buffers() ], [ [], [], [], [] ], 'a full lap cleans all');
+is($session->query_safe($nearest),
+	'188|4', 'it stops three quarters of a lap ahead of each hand');
 is($session->query_safe("$cycle(1000)"), 't', 'and then it may hibernate');
 $session->quit;
 

@@ -36,31 +36,9 @@ sub observe
 	return $observer->query_safe($_[0]);
 }
 
-sub waiting_in
-{
-	return observe(
-		"SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$_[0]'");
-}
-
-sub await
-{
-	my ($count, $event) = @_;
-	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
-
-	until (waiting_in($event) == $count)
-	{
-		die "timed out waiting for $count in $event" if time() > $deadline;
-	}
-	return;
-}
-
 sub start_read
 {
-	my ($session, $block) = @_;
-
-	$session->query_until(qr/started/,
-		"\\echo started\nSELECT test_bufscale_read('big', $block);\n");
-	return;
+	return start_query($_[0], "SELECT test_bufscale_read('big', $_[1])");
 }
 
 sub read_block
@@ -79,7 +57,7 @@ sub stall_first
 	my $before = observe($allocations);
 
 	start_read($first, $block);
-	await(1, $point);
+	await_waiters($observer, 1, $point);
 	return $before;
 }
 
@@ -90,29 +68,16 @@ sub wake_first
 	return;
 }
 
-sub reload_with
-{
-	my ($value) = @_;
-
-	$node->append_conf('postgresql.conf', "bufscale.evict_lock = $value");
-	$node->reload;
-	foreach my $session ($first, @others)
-	{
-		1 until $session->query_safe('SHOW bufscale.evict_lock') eq $value;
-	}
-	return;
-}
-
 read_block($_, 1) foreach $first, @others;
 observe(
 	"SELECT count(test_bufscale_read('big', b)) FROM generate_series(1, 1999) b;
 	 $allocations; $stats; CHECKPOINT");
-waiting_in($point);
+await_waiters($observer, 0, $point);
 $first->query_safe(
 	"SELECT injection_points_set_local(), $offer_victim,
 			injection_points_attach('$point', 'wait')");
 start_read($first, 2000);
-await(1, $point);
+await_waiters($observer, 1, $point);
 wake_first();
 observe('CHECKPOINT');
 
@@ -120,7 +85,7 @@ observe('CHECKPOINT');
 my ($waits, $avoided) = split / /, observe($stats);
 my $before = stall_first(2001);
 start_read($_, 2001) foreach @others;
-await(3, 'BufferEvict');
+await_waiters($observer, 3, 'BufferEvict');
 is(observe($allocations) - $before, 1, 'waiters have taken no victim');
 is(read_block($observer, 0), 'f', 'a hit does not wait');
 is(read_block($observer, 2002), 't', 'nor does a miss of another page');
@@ -141,12 +106,12 @@ is( observe(
 wake_first();
 
 # The same race without the lock shows what it saves.
-reload_with('off');
+reload_with($node, 'bufscale.evict_lock', 'off', $first, @others);
 $before = stall_first(2004);
 is(read_block($others[0], 2004), 't', 'without the lock nobody waits');
 wake_first();
 is(observe($allocations) - $before, 2, 'and each takes a victim');
-reload_with('on');
+reload_with($node, 'bufscale.evict_lock', 'on', $first, @others);
 is_consistent($node, 'after the races');
 
 # The holder fails while others wait.  A victim whose file cannot be opened
@@ -163,9 +128,9 @@ observe("SELECT test_bufscale_list_buffer($victim)");
 rename $file, "$file.away" or die "could not rename $file: $!";
 
 start_read($first, 2005);
-await(1, $point);
+await_waiters($observer, 1, $point);
 start_read($_, 2005) foreach @others;
-await(3, 'BufferEvict');
+await_waiters($observer, 3, 'BufferEvict');
 observe("SELECT injection_points_wakeup('$point')");
 $first->query('');
 like($first->{stderr}, qr/could not open file/, 'writing the victim fails');

@@ -18,6 +18,9 @@ our @EXPORT = qw(
   is_consistent
   sparse_table
   stat_value
+  await_waiters
+  start_query
+  reload_with
 );
 
 # Start a server in which no background process uses buffers unasked.
@@ -87,6 +90,44 @@ sub stat_value
 	my ($node, $name) = @_;
 
 	return sql($node, "SELECT value FROM bufscale_stats WHERE name = '$name'");
+}
+
+# Wait until a session sees so many processes in a wait event.  Unlike
+# wait_for_event(), this makes no connection, which would read pages.
+sub await_waiters
+{
+	my ($session, $count, $event) = @_;
+	my $query = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$event'";
+	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($session->query_safe($query) == $count)
+	{
+		die "timed out waiting for $count in $event" if time() > $deadline;
+	}
+	return;
+}
+
+# Send a query and don't wait; $session->query_safe('') gets its result.
+sub start_query
+{
+	my ($session, $query) = @_;
+
+	$session->query_until(qr/started\n/, "\\echo started\n$query;\n");
+	return;
+}
+
+# Change a setting, and wait until some sessions have noticed.
+sub reload_with
+{
+	my ($node, $name, $value, @sessions) = @_;
+
+	$node->append_conf('postgresql.conf', "$name = $value");
+	$node->reload;
+	foreach my $session (@sessions)
+	{
+		1 until $session->query_safe("SHOW $name") eq $value;
+	}
+	return;
 }
 
 1;

@@ -1,0 +1,135 @@
+/*-------------------------------------------------------------------------
+ *
+ * buf_lookup.c
+ *	  Finding and pinning a page without its mapping lock.
+ *
+ * The table in buf_table.c stays exact, and under its locks.  In front of it
+ * we keep a table of hints (buf_hints.h).  A reader, in PinBufferByHint():
+ *
+ * 1. gets a buffer id from the hints;
+ * 2. compares that buffer's tag with its own, with no lock;
+ * 3. pins the buffer, unless it is not valid or its header is locked;
+ * 4. compares the tags again, and unpins if they differ.
+ *
+ * If any step fails, the reader takes the mapping lock as it always did.  Steps
+ * 1 and 2 may see anything, even half of a tag: they only make it likely that
+ * step 4 succeeds.  The result is right because of these rules:
+ *
+ * PINNED TAGS STAY: a valid buffer loses its tag only under its header lock,
+ * to a process that saw there no pin but its own.  Step 3 fails while that
+ * lock is held, so it is ordered before the check, which then fails, or after
+ * the unlock, which has cleared BM_VALID.
+ *
+ * TAG BEFORE VALID: a buffer gets its tag before the write barrier in
+ * UnlockBufHdr(), and becomes valid later.  The compare-and-swap of step 3,
+ * which saw BM_VALID, is a full barrier.  So on weakly ordered CPUs too, step
+ * 4 sees the tag of the page that was pinned, and the caller sees its
+ * contents.
+ *
+ * VALID IS MAPPED: a page is in the exact table from before its buffer gets the
+ * tag until after it has lost it.  So a valid buffer with the right tag is the
+ * one that the exact table would name.  An entry there may briefly outlive the
+ * tag, so that a buffer has two, but we never look at entries.
+ *
+ * ONLY VALID: between steps 2 and 3 the buffer can be evicted and filled with
+ * another page, and come back to the very same state word.  The reader then
+ * holds a stray pin until step 4.  On a valid buffer that is harmless, since
+ * the background writer may pin any such buffer at any time.  On another it is
+ * not: the taker of a victim counts on having the only pin.
+ *
+ * BRIEF STRAYS: no interrupt is processed between steps 3 and 4, or a standby
+ * could cancel a query for a pin on a page that it never wanted.  The pin is
+ * dropped by UnpinBuffer(), which wakes a waiter for a cleanup lock.
+ *
+ * A hint is added when a page is entered and removed when it is deleted.  One
+ * that was lost, to a full bucket or a race, comes back at the next locked hit.
+ * All three happen under the page's mapping lock, so no hint outlives its page.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/buf_lookup.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/buf_lookup.h"
+
+/* The hint table follows this, in the same allocation. */
+typedef union BufferLookupCounters
+{
+	pg_atomic_uint64 hints_restored;
+	char		pad[PG_CACHE_LINE_SIZE];
+} BufferLookupCounters;
+
+/*
+ * GUC variable.  Hints are kept up to date regardless, so processes need not
+ * agree on it.
+ */
+bool		bufscale_lockfree_lookup = true;
+
+BufferHints BufferLookupHints;
+
+static BufferLookupCounters *counters = NULL;
+
+Size
+BufferLookupShmemSize(void)
+{
+	return CACHELINEALIGN(add_size(sizeof(BufferLookupCounters),
+								   BufferHintsSize(NBuffers)));
+}
+
+void
+BufferLookupShmemInit(void)
+{
+	bool		found;
+
+	counters = ShmemInitStruct("Buffer Lookup Hints", BufferLookupShmemSize(),
+							   &found);
+	BufferHintsAttach(&BufferLookupHints, counters + 1, NBuffers);
+	if (!found)
+	{
+		pg_atomic_init_u64(&counters->hints_restored, 0);
+		BufferHintsInit(&BufferLookupHints);
+	}
+}
+
+/*
+ * BufTableInsert() has entered a page.
+ */
+void
+BufferLookupEntered(uint32 hashcode, int buf_id)
+{
+	Assert(buf_id < NBuffers);
+	(void) BufferHintsInsert(&BufferLookupHints, hashcode, buf_id);
+}
+
+/*
+ * BufTableDelete() is about to delete a page.
+ */
+void
+BufferLookupRemoved(uint32 hashcode)
+{
+	INJECTION_POINT("buffer-lookup-before-delete", NULL);
+	BufferHintsDelete(&BufferLookupHints, hashcode);
+}
+
+/*
+ * BufTableLookup() has found a page.  This writes nothing unless its hint is
+ * missing.
+ */
+void
+BufferLookupFound(uint32 hashcode, int buf_id)
+{
+	if (bufscale_lockfree_lookup &&
+		BufferHintsInsert(&BufferLookupHints, hashcode, buf_id))
+		pg_atomic_fetch_add_u64(&counters->hints_restored, 1);
+}
+
+uint64
+BufferLookupHintsRestored(void)
+{
+	return pg_atomic_read_u64(&counters->hints_restored);
+}
