@@ -60,7 +60,8 @@ class TestCase(unittest.TestCase):
         # Not addCleanup(), which Ctrl-C skips.
         with contextlib.ExitStack() as self.stack:
             self.scratch = self.stack.enter_context(paths.scratch_dir())
-            return super().run(result)
+            result = super().run(result)
+        return result
 
     def cluster(self, install: Install, name: str = "data",
                 settings: Mapping[str, object] | None = None) -> Cluster:

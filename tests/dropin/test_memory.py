@@ -7,6 +7,7 @@ import itertools
 import harness
 from harness import patched, stock
 from bufscale import process
+from bufscale.cluster import Install
 
 _COUNT_LOCKS = """
 CREATE FUNCTION pg_temp.count_locks() RETURNS int LANGUAGE plpgsql AS $$
@@ -29,7 +30,7 @@ class MemoryTest(harness.TestCase):
         self.server.initdb()
 
     def test_at_most_48_bytes_a_buffer_plus_1MB(self) -> None:
-        def kilobytes(install: harness.Install) -> int:
+        def kilobytes(install: Install) -> int:
             # shared_memory_size is rounded to megabytes. Neither allocates anything.
             return int(process.output(
                 [install.program("postgres"), "-D", self.server.datadir, "-c", "huge_page_size=1kB",

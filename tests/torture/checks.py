@@ -1,4 +1,4 @@
-"""What must hold after a round. Only structures() may run beside the clients."""
+"""What must hold after a round. structures() and pin_pages() also serve during it."""
 
 from __future__ import annotations
 
@@ -21,15 +21,21 @@ def structures(db: Connection) -> None:
         raise Failure("test_bufscale_check() found:\n" + "\n".join(problems[:20]))
 
 
+def pin_pages(db: Connection, count: int) -> None:
+    """Pin so many pages until the end of the transaction."""
+    declare = "".join(f"DECLARE c{page} CURSOR FOR SELECT id FROM pages WHERE ctid = '({page},1)';"
+                      for page in range(count))  # all planned first, while catalogs can be read
+    rows = db.query(declare + "".join(f"FETCH c{page};" for page in range(count)))
+    if rows != [[str(page)] for page in range(count)]:
+        raise Failure(f"cursors on the first {count} pages found the rows {rows}")
+
+
 def whole_pool_usable(db: Connection, buffers: int) -> None:
     """One session can pin as many pages as there are buffers: none is leaked or out of reach."""
-    declare = "".join(f"DECLARE c{page} CURSOR FOR SELECT id FROM pages WHERE ctid = '({page},1)';"
-                      for page in range(buffers))
-    fetch = "".join(f"FETCH c{page};" for page in range(buffers))
-    db.query("SET log_min_messages = fatal; SET enable_seqscan = off")
+    db.query("SET log_min_messages = fatal")
     for _ in range(40):  # the background writer and the checkpointer hold a pin now and then
         try:
-            rows = db.query(declare + fetch)
+            pin_pages(db, buffers)
             break
         except ServerError as error:
             if not errors.name_of(str(error), [errors.EXHAUSTED]):
@@ -38,9 +44,7 @@ def whole_pool_usable(db: Connection, buffers: int) -> None:
     else:
         pinned = db.query("SELECT * FROM pg_buffercache WHERE pinning_backends > 0")
         raise Failure(f"one session cannot pin all {buffers} buffers. Pinned by others: {pinned}")
-    db.query("RESET ALL")
-    if rows != [[str(page)] for page in range(buffers)]:
-        raise Failure(f"cursors on the first {buffers} pages found the rows {rows}")
+    db.query("RESET log_min_messages")
 
 
 def commits(db: Connection, acknowledged: AbstractSet[int], in_doubt: AbstractSet[int]) -> None:

@@ -17,13 +17,12 @@ DATABASE_BUSY = "database still in use"
 OUTAGE = "connection lost to a kill"  # told by its time, not by its text
 ORPHAN = "exit without a postmaster"
 RESTART = "start or stop"
+AUTOVACUUM = "autovacuum came late"
+WORKER = "parallel worker lost its leader"
 DROP_REPLAYED = "replayed drop of a missing database"
 
 _PATTERNS = {
-    CANCEL: "canceling statement due to user request|canceling autovacuum task"
-            # what an error in a parallel query's leader does to its workers
-            '|terminating background worker "parallel worker" due to administrator command'
-            "|parallel worker: ERROR: +could not map dynamic shared memory segment",
+    CANCEL: "canceling statement due to user request|canceling autovacuum task",
     INJECTED: "injected write failure|WARNING: +could not write block",
     EXHAUSTED: "no unpinned buffers available",
     CONFLICT: "due to conflict with recovery",
@@ -33,6 +32,7 @@ _PATTERNS = {
     # DROP DATABASE gives a backend five seconds to leave, which a busy machine can overrun.
     DATABASE_BUSY: "is being accessed by other users",
     ORPHAN: "due to unexpected postmaster exit|postmaster exited during a parallel"
+            "|lost connection to parallel worker|parallel worker failed to initialize"
             # The one assertion that may fail, as it does in stock 18.6: a wait in the abort of an
             # orphan's transaction calls proc_exit() again, and the abort is never finished.
             r'|TRAP: failed Assert\("!IsTransactionOrTransactionBlock\(\)"\), File: "\S*pgstat\.c"',
@@ -40,6 +40,10 @@ _PATTERNS = {
              "|terminating (autovacuum|walreceiver) process due to administrator command"
              "|could not (connect|send end-of-streaming message) to (the )?primary"
              "|could not (receive data from|send data to) WAL stream",
+    AUTOVACUUM: "autovacuum worker: FATAL: .*(database \\S+ does not exist|invalid database)"
+                "|autovacuum worker (took too long to start|started without a worker entry)",
+    # In the log only. While the leader lives, it raises the error again and is judged for it.
+    WORKER: "parallel worker: (ERROR|FATAL): ",
     # After a crash, and on a standby after a CREATE DATABASE that failed early.
     DROP_REPLAYED: 'startup: WARNING: +(could not open directory "base/|some useless files)',
 }

@@ -107,6 +107,16 @@ def cursor(client: Client) -> None:
     client.did("cursor")
 
 
+def hoard(client: Client) -> None:
+    """Pin most of the pool for a moment, so that others search all of it, and some in vain."""
+    free = client.db.value("BEGIN; SELECT count(*) FROM pg_buffercache "
+                           "WHERE pinning_backends > 0 IS NOT TRUE")
+    checks.pin_pages(client.db, max(0, int(free) - client.rng.randrange(10)))
+    time.sleep(0.02)
+    client.db.query("COMMIT")
+    client.did("hoard pins")
+
+
 def _copy(client: Client, db: Connection, table: str) -> None:
     """Fill an empty table, and read it back."""
     ids = range(client.rng.randint(1, 1500))
@@ -224,10 +234,11 @@ ON_PRIMARY = _READS + (
     Operation("checkpoint", checkpoint, 1, alone=True),
     Operation("cancel", cancel, 1),
 )
+HOARD = Operation("hoard", hoard, 1, alone=True)  # only where exhaustion is expected
 
 # What the operations count. Each must have happened by the end of a run.
 STANDBY_KINDS = ("index scan", "bitmap scan", "sequential scan", "cursor", "poll pg_buffercache",
                  "poll bufscale views", "evict", "check structures")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
-                 "drop database")
+                 "drop database", "hoard pins")

@@ -57,7 +57,7 @@ class Round:
         self._template = template
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
 
-        settings = {**_SETTINGS, "io_method": todo.io_method}
+        settings: dict[str, object] = {**_SETTINGS, "io_method": todo.io_method}
         self.primary = Cluster(install, directory / "primary", {
             **settings, "shared_buffers": todo.buffers, "bufscale.partitions": todo.partitions})
         self.standby = Cluster(install, directory / "standby", {
@@ -65,13 +65,15 @@ class Round:
             "bufscale.partitions": todo.standby_partitions,
             "hot_standby_feedback": todo.standby_feedback})
 
-        allowed = [errors.CANCEL, errors.DATABASE_BUSY]
+        deck, allowed = [*operations.ON_PRIMARY], [errors.CANCEL, errors.DATABASE_BUSY]
         if todo.can_exhaust:
+            deck.append(operations.HOARD)
             allowed += [errors.EXHAUSTED, errors.CREATE_DATABASE]
         if todo.fault == "write errors":
             allowed += [errors.INJECTED, errors.CREATE_DATABASE]
-        self.load = Load(self.primary, operations.ON_PRIMARY, todo.clients, allowed,
-                         todo.random("primary"))
+        if todo.fault == "kill postmaster":
+            allowed.append(errors.ORPHAN)
+        self.load = Load(self.primary, deck, todo.clients, allowed, todo.random("primary"))
         self.reads = Load(self.standby, operations.ON_STANDBY, plan.STANDBY_CLIENTS,
                           [errors.CONFLICT], todo.random("standby"))
 
@@ -195,8 +197,7 @@ class Round:
             raise Failure(f"{cluster.datadir.name}: {failure}") from None
 
     def _check_logs(self) -> None:
-        also = [errors.RESTART, errors.DROP_REPLAYED]
-        also += [errors.ORPHAN] if self.plan.fault == "kill postmaster" else []
+        also = [errors.RESTART, errors.AUTOVACUUM, errors.WORKER, errors.DROP_REPLAYED]
         for load in (self.load, self.reads):
             if load.cluster.log.exists():
                 errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed)

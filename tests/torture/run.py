@@ -39,7 +39,7 @@ class Tally:
             ("Operations on the primary", operations.PRIMARY_KINDS),
             ("Operations on the standby", operations.STANDBY_KINDS),
             ("Settings changed", settings),
-            ("Expected errors", (errors.CANCEL, errors.INJECTED, errors.OUTAGE)))}
+            ("Expected errors", (errors.CANCEL, errors.INJECTED, errors.EXHAUSTED, errors.OUTAGE)))}
 
     def add(self, round: Round) -> None:
         self.rounds += 1
