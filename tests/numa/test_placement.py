@@ -37,7 +37,7 @@ class Placement(unittest.TestCase):
                     "autovacuum": False, **({"bufscale.numa": numa} if numa else {})}
         self.server = Cluster(Install(Path(os.environ["BUFSCALE_PREFIX"])),
                               Path(os.environ["BUFSCALE_DATA"]), settings)
-        self.server.log.write_text("")
+        self.server.log.unlink(missing_ok=True)
         self.addCleanup(self.server.__exit__, None)
         self.server.start(wrapper=wrapper)
 

@@ -74,4 +74,4 @@ def torture(flags: Sequence[str]) -> None:
 
 def bench() -> None:
     with paths.scratch_dir() as scratch:
-        call([REPO / "bench/run.sh", "--quick", "--out", scratch / "results"])
+        call([REPO / "bench/run.sh", "--quick", "--rounds=6", "--out", scratch / "results"])

@@ -20,6 +20,7 @@ PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 _SKIP_STATUS = 77
 _GRACE_SECONDS = 20
 _POLL_SECONDS = 0.05
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -54,7 +55,7 @@ def call(command: process.Command, **options: Any) -> None:
 def run(stage: Stage, log: Path) -> str:
     """Run a stage and return its outcome. The log's last line tells why it was not PASSED."""
     # Servers detach from whoever starts them. This makes them our children when they do.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     sys.stdout.flush()
     log.write_text("")
     with log.open("a") as file:
@@ -74,10 +75,15 @@ def run(stage: Stage, log: Path) -> str:
     return PASSED if status == 0 else SKIPPED if status == _SKIP_STATUS else FAILED
 
 
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
 def _act(stage: Stage, log: int) -> NoReturn:
     status = 1
     try:
         os.setsid()  # Ctrl-C goes to the parent alone, which passes it on once
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
