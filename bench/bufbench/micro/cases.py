@@ -1,0 +1,50 @@
+"""What can be timed. A case has the name of its load in bench/micro/."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from bufscale.cli import Failure
+
+FLOOR = "floor"
+LFHT = "cds_lfht"
+SLOWEST_MISS = "slowest-miss"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    small_pool: bool = False
+    several: bool = True  # whether it also runs in several processes
+    yardstick: str | None = None  # what takes turns with the servers
+    misses: tuple[float, float] = (0, 0)  # outside this share, the case measured something else
+
+
+# In the order in which they run. The slowest miss evicts what the hits need.
+CASES = (
+    Case("hit-hot", yardstick=FLOOR),
+    Case("hit-random", yardstick=FLOOR),
+    Case("tags-dense", several=False),
+    Case("tags-stride", several=False),
+    Case("tags-relations", several=False),
+    Case("tags-databases", several=False),
+    Case("lookup", yardstick=LFHT),
+    Case("lookup-writers", yardstick=LFHT, misses=(0, 0.1)),
+    Case("lookup-absent", several=False, yardstick=LFHT, misses=(1, 1)),
+    Case(SLOWEST_MISS, several=False),
+    Case("miss", small_pool=True, misses=(0.9, 1)),
+    Case("miss-ring", small_pool=True, misses=(0.5, 1)),
+    Case("freelists", small_pool=True),
+)
+
+
+def choose(names: list[str]) -> list[Case]:
+    """The cases with these names. A name that ends in * stands for all that begin so."""
+    def matches(case: Case, name: str) -> bool:
+        return case.name.startswith(name[:-1]) if name.endswith("*") else case.name == name
+
+    for name in names:
+        if not any(matches(case, name) for case in CASES):
+            raise Failure(f"there is no case {name!r}. "
+                          f"Choose from {', '.join(case.name for case in CASES)}.")
+    return [case for case in CASES if any(matches(case, name) for name in names)]
