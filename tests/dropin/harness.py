@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import signal
 import sys
 import time
 import unittest
@@ -59,6 +60,10 @@ class TestCase(unittest.TestCase):
     def run(self, result: unittest.TestResult | None = None) -> unittest.TestResult | None:
         # Not addCleanup(), which Ctrl-C skips.
         with contextlib.ExitStack() as self.stack:
+            for signum in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(signum) == signal.SIG_DFL:
+                    signal.signal(signum, signal.default_int_handler)
+                    self.stack.callback(signal.signal, signum, signal.SIG_DFL)
             self.scratch = self.stack.enter_context(paths.scratch_dir())
             result = super().run(result)
         return result
