@@ -1,4 +1,9 @@
 #!/bin/sh
-# Compare the patched server's throughput with stock's. See docs/benchmark.md, or --help.
+# Compare the patched server with stock. See docs/benchmark.md, or --help.
 bench=$(dirname "$(readlink -f "$0")")
-PYTHONPATH="$bench:$bench/../scripts" exec python3 -m bufbench.throughput "$@"
+case ${1-} in
+    micro) module=micro; shift;;
+    report) module=publish; shift;;
+    *) module=throughput;;
+esac
+PYTHONPATH="$bench:$bench/../scripts" exec python3 -m "bufbench.$module" "$@"

@@ -24,10 +24,15 @@ printf '%s\\n\\n\\n\\n\\n\\n\\nready\\n' $$ >"$2/postmaster.pid"
 while :; do sleep 0.01; done
 """
 _PSQL = """
-case $(cat) in
-    *pg_relation_filepath*) echo table;;
-    *pg_stat_activity*) cat "$PGHOST/clients" 2>/dev/null || true;;
-esac
+while read -r query || [ -n "$query" ]; do
+    case $query in
+        *pg_relation_filepath*) echo table;;
+        *wait_event*) echo CPU LWLock:BufferMapping;;
+        *pg_stat_get_activity*) cat "$PGHOST/clients" 2>/dev/null || echo;;
+        *blocks_hit*) calls=$((calls + 1)); echo "$((3 * calls))|$calls";;
+        *pg_settings*) echo;;
+    esac
+done
 """
 
 
@@ -47,6 +52,8 @@ def install(prefix: Path, pids: Path, fault: str = "", version: str = "18.6") ->
 def _pgbench(pids: str, fault: str, *arguments: str) -> None:
     options = dict(argument.partition("=")[::2] for argument in arguments)
     done = 0
+    if "--file" in options and "SELEC " in Path(options["--file"]).read_text():
+        sys.exit("pgbench: error: syntax error")
     if "--log" in options:
         if fault == "no-connection":
             sys.exit("pgbench: error: connection refused")
@@ -54,20 +61,24 @@ def _pgbench(pids: str, fault: str, *arguments: str) -> None:
         signal.signal(signal.SIGALRM, lambda *_: alarms.append(True))
         with open(pids, "a") as file:
             print(os.getpid(), file=file)
-        with open(options["--log-prefix"], "w") as log:
+        clients = Path(os.environ["PGHOST"], "clients")
+        with open(options["--log-prefix"] + ".1", "w") as log:
             last = False
             while not last:  # one transaction ends before all turns, and one after them
                 last = done > 0 and bool(alarms)
                 print(0, done, 100, 0, *divmod(time.time_ns() // 1000, 10**6), file=log)
                 done += 1
                 if done == 1:
-                    Path(os.environ["PGHOST"], "clients").write_text(os.environ["PGAPPNAME"])
+                    clients.with_suffix(".new").write_text("1:\n")
+                    clients.with_suffix(".new").rename(clients)
                 time.sleep(0.001)
+        clients.unlink()
         done += fault == "short-log"
     print(f"number of transactions actually processed: {done}")
     print(f"number of failed transactions: {int(done > 0 and fault == 'failed-transaction')}")
     # Loading starts one process and a block eight. The real one, too, aborts with its figures.
-    if done and fault == "abort-in-block-2" and len(Path(pids).read_text().split()) > 9:
+    started = len(Path(pids).read_text().split())
+    if done and fault == "abort-in-block-2" and 10 <= started <= 13:
         sys.exit("pgbench: error: Run was aborted")
 
 

@@ -31,10 +31,14 @@ class RunTest(unittest.TestCase):
 
     def start(self, *flags: str, fault: str = "") -> subprocess.Popen[str]:
         prefix = str(bench_fakes.install(self.directory / "pre fix", self.pids, fault))
+        return self.command("--baseline", prefix, "--patched", prefix, "--out", "o ut", "--scale=1",
+                            "--rounds=2", "--duration=0.1", "--clients=1", "--workload=select1",
+                            "--control=none", *flags)
+
+    def command(self, *words: str) -> subprocess.Popen[str]:
         child = subprocess.Popen(
-            [str(REPO / "bench/run.sh"), "--baseline", prefix, "--patched", prefix, "--out", "o ut",
-             "--scale=1", "--rounds=2", "--duration=0.01", "--clients=1", "--workload=select1",
-             *flags], cwd=self.directory, env={**os.environ, "TMPDIR": str(self.tmp)},
+            [str(REPO / "bench/run.sh"), *words], cwd=self.directory,
+            env={**os.environ, "TMPDIR": str(self.tmp)},
             stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         self.addCleanup(child.wait)
         self.addCleanup(child.terminate)
@@ -54,6 +58,9 @@ class RunTest(unittest.TestCase):
     def results(self) -> Any:
         return json.loads((self.out / "results.json").read_text())
 
+    def blocks(self) -> list[tuple[int, int]]:
+        return [(one["block"], one["case"]) for one in self.results()["blocks"]]
+
     def assert_fails(self, child: subprocess.Popen[str], message: str, status: int = 1) -> None:
         out, err = self.finish(child, status)
         self.assertRegex(err, message)
@@ -68,15 +75,32 @@ class RunTest(unittest.TestCase):
         self.assertEqual(list(self.out.iterdir()), [])
 
     def test_a_short_run_keeps_its_rounds_and_gives_no_verdict(self) -> None:
-        out, _ = self.finish(self.start(), 0)
-        self.assertRegex(out, r"\nselect1 +1MB +[\d,]+ +[\d,]+ +[\d.]+ +none +\?\n")
+        out, err = self.finish(self.start("--control=one"), 0)
+        self.assertIn("Estimated time", err)
+        self.assertRegex(out, r"\nselect1 +1MB +1 +[\d,.]+ +[\d,.]+ +[\d.]+ +none +\?\n")
+        self.assertRegex(out, r"\nselect1 +1MB +1 +control +\S+ .* 25.0% .*BufferMapping 50%\n")
         self.assertIn("\nbufscale: NUMA placement off: one node\n", out)
-        saved = self.results()
-        self.assertEqual(saved["version"], 1)
-        self.assertEqual([(one["block"], one["pool"]) for one in saved["rounds"]],
-                         [(0, "large"), (0, "small"), (1, "large"), (1, "small")])
-        self.assertEqual([case["ratios"]["baseline"]["interval"] for case in saved["summary"]],
-                         [None, None])
+        self.assertEqual(self.blocks(), [(0, 0), (0, 1), (1, 0), (1, 1)])
+        self.assertEqual([[ratio["side"] for ratio in row["ratios"]]
+                          for row in self.results()["summary"]],
+                         [["patched"], ["patched", "control"]])
+        (self.out / "report.md").unlink()
+        self.assertEqual(self.finish(self.command("report", "o ut"), 0)[0], out)
+        self.assertIn("| select1 ", (self.out / "report.md").read_text())
+
+    def test_broken_script(self) -> None:
+        (self.directory / "my script.sql").write_text("SELEC 1;")
+        child = self.start("--workload=my script.sql")
+        self.assert_fails(child, "workload my script .*\n.*syntax error")
+        self.assertFalse(self.out.exists())
+
+    def test_misspelt_setting_of_the_series(self) -> None:
+        self.assert_fails(self.start("--set=patched:bufscale.nuam=on"), "nuam: .* no such setting")
+
+    def test_damaged_results(self) -> None:
+        (self.directory / "results.json").write_text('{"version": 1, "star')
+        for command in ("report", "--resume"):
+            self.assert_fails(self.command(command, "."), "results.json is damaged")
 
     def test_unknown_flag(self) -> None:
         self.assert_refused("--fast", "unrecognized arguments: --fast", 2)
@@ -117,13 +141,24 @@ class RunTest(unittest.TestCase):
     def test_write_to_the_shared_tables(self) -> None:
         self.assert_no_figure("write", "a read-only workload wrote")
 
-    def test_late_abort_keeps_whole_blocks_and_no_summary(self) -> None:
+    def test_late_abort_keeps_what_finished_and_resume_adds_the_rest(self) -> None:
         self.assert_fails(self.start(fault="abort-in-block-2"), "status 1.*\n(.*\n)*.*was aborted")
         self.assertIsNone(self.results()["summary"])
-        self.assertEqual([one["block"] for one in self.results()["rounds"]], [0, 0])
+        self.assertEqual(self.blocks(), [(0, 0), (0, 1)])
+        kept = self.results()["blocks"]
+
+        server = self.directory / "pre fix/bin/postgres"
+        original = server.read_text()
+        server.write_text(original + "\n")
+        self.assert_fails(self.command("--resume", "o ut"), "baseline server .* has changed")
+        server.write_text(original)
+
+        self.finish(self.command("--resume", "--out", "o ut"), 0)
+        self.assertEqual(self.blocks(), [(0, 0), (0, 1), (1, 0), (1, 1)])
+        self.assertEqual(self.results()["blocks"][:2], kept)
 
     def test_ctrl_c(self) -> None:
-        child = self.start("--duration=3600")
+        child = self.start("--duration=20")
         while len(self.started()) < 5 and child.poll() is None:  # 3 servers and 2 pgbenches
             time.sleep(0.01)
         child.send_signal(signal.SIGINT)

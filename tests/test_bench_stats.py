@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import math
 import random
 import sys
 import tempfile
+import tracemalloc
 import unittest
+from collections import Counter
 from pathlib import Path
+from typing import Any, Iterable
 
 from support import REPO
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import pgbench, report, results, stats  # noqa: E402
+from bufbench import logs, publish, stats, summary  # noqa: E402
+from bufscale import packages, process  # noqa: E402
 
 
 class EstimateTest(unittest.TestCase):
@@ -52,34 +57,121 @@ class EstimateTest(unittest.TestCase):
         self.assertGreater(self.misses(0.97, 0.01, 1), 0.95)
 
 
-class SummaryTest(unittest.TestCase):
-    def test_ratios_are_paired_by_round_and_taken_against_each_side(self) -> None:
-        rounds = [results.Round("join", "small", block, [],
-                                {"baseline": speed, "stock": 2 * speed, "patched": 2 * speed})
-                  for block, speed in enumerate([100, 900, 300, 500, 700, 200, 400])]
-        table = report.table(results.summarise(rounds), ["baseline", "stock", "patched"],
-                             {"small": 128})
-        self.assertEqual([" ".join(line.split()) for line in table.splitlines()[:2]], [
-            "workload pool baseline tps stock tps patched tps "
-            "patched/baseline 95% interval patched/stock 95% interval",
-            "join 128MB 400 800 800 2.000 2.000 to 2.000 +100.0% 1.000 1.000 to 1.000 ~"])
+class VerdictTest(unittest.TestCase):
+    def verdicts(self, truths: list[float], rng: random.Random, blocks: int = 10) -> list[str]:
+        family = [("new", "old", [[truth * math.exp(rng.gauss(luck, 0.03)) for _ in range(4)]
+                                  for luck in [rng.gauss(0, 0.02) for _ in range(blocks)]])
+                  for truth in truths]
+        return [ratio.verdict for ratio in summary.judge(family)]
 
-    def test_verdicts(self) -> None:
-        self.assertEqual(report.verdict(stats.Estimate(0.9, (0.8, 0.99))), "-10.0%")
-        self.assertEqual(report.verdict(stats.Estimate(0.9, (0.8, 1.01))), "~")
-        self.assertEqual(report.verdict(stats.Estimate(0.5, None)), "?")
+    def test_identical_builds_differ_in_at_most_one_run_of_twenty(self) -> None:
+        rng = random.Random(1)
+        alarms = sum(set(self.verdicts([1] * 8, rng)) != {"~"} for _ in range(300))
+        self.assertLessEqual(alarms, 15)
+
+    def test_real_differences_stand_out_among_the_others(self) -> None:
+        self.assertRegex(" ".join(self.verdicts([1.2, 1, 0.9, 1], random.Random(1))),
+                         r"^\+[12]\d\.\d% ~ -\d+\.\d% ~$")
+
+    def test_more_comparisons_take_more_blocks(self) -> None:
+        rng = random.Random(1)
+        self.assertEqual(self.verdicts([2], rng, blocks=5), ["?"])
+        self.assertRegex(self.verdicts([2], rng, blocks=6)[0], r"^\+")
+        self.assertEqual(self.verdicts([2] * 8, rng, blocks=8), ["?"] * 8)
+        self.assertRegex(self.verdicts([2] * 8, rng, blocks=9)[0], r"^\+")
+
+    def test_holm(self) -> None:
+        self.assertEqual([round(p, 9) for p in stats.holm([0.01, 0.04, 0.03, 0.005, 0.9])],
+                         [0.04, 0.09, 0.09, 0.025, 0.9])
+
+    def test_a_percentile_needs_samples_beyond_it(self) -> None:
+        histogram = Counter(range(1, 1001))
+        self.assertEqual([stats.percentile(histogram, percent) for percent in (50, 99, 99.9)],
+                         [500, 990, None])
+
+
+class SciPyTest(unittest.TestCase):
+    """SciPy may belong to another Python, so it runs in a process of its own."""
+
+    def setUp(self) -> None:
+        packages.require(publish.need("scipy"))
+        self.rng = random.Random(1)
+
+    def scipy(self, expression: str, samples: Any) -> Any:
+        """Its value for each sample x."""
+        program = ("import json, sys, numpy; from scipy import stats; "
+                   f"print(json.dumps([float({expression}) for x in json.load(sys.stdin)]))")
+        return json.loads(process.run([str(publish.python_with("scipy")), "-c", program],
+                                      input=json.dumps(samples)).stdout)
+
+    def assert_close(self, ours: Iterable[Any], theirs: list[float], share: float = 1e-9) -> None:
+        for our, their in zip(ours, theirs):
+            self.assertAlmostEqual(our, their, delta=share * their)
+
+    def ratios(self, count: int) -> list[float]:
+        return [self.rng.lognormvariate(0.03, 0.1) for _ in range(count)]
+
+    def test_single_rounds_give_the_binomial_sign_test_and_its_interval(self) -> None:
+        samples = [self.ratios(count) for count in range(6, 50)]
+        self.assert_close((stats.p_value([[ratio] for ratio in x]) for x in samples), self.scipy(
+            "stats.binomtest(sum(r > 1 for r in x), len(x)).pvalue", samples))
+        self.assert_close(
+            (stats.estimate([[ratio] for ratio in x]).interval[0] for x in samples),
+            self.scipy("sorted(x)[int(stats.binom.ppf(0.025, len(x), 0.5)) - 1]", samples))
+
+    def test_blocks_give_the_exact_permutation_test(self) -> None:
+        samples = [[self.ratios(7) for _ in range(count)] for count in range(6, 12)]
+        self.assert_close(map(stats.p_value, samples), self.scipy(
+            "stats.permutation_test([numpy.sign(numpy.log(x)).sum(axis=1)], numpy.sum, "
+            "permutation_type='samples', n_resamples=numpy.inf).pvalue", samples))
+
+    def test_spread_and_percentiles(self) -> None:
+        samples = [[round(self.rng.lognormvariate(7, 1)) for _ in range(20000)] for _ in range(3)]
+        self.assert_close(map(stats.spread, samples),
+                          self.scipy("stats.variation(x, ddof=1)", samples))
+        self.assert_close((stats.percentile(Counter(map(stats.bucket, x)), 99) for x in samples),
+                          self.scipy("stats.scoreatpercentile(x, 99)", samples), share=0.015)
 
 
 class LogTest(unittest.TestCase):
-    def read(self, threads: list[list[int]], *windows: pgbench.Window) -> tuple[int, list[float]]:
+    def files(self, threads: list[Iterable[tuple[int, int, int]]]) -> list[Path]:
+        """Each thread lists its transactions: client, latency and end, in microseconds."""
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        files = [Path(directory.name, str(i)) for i in range(len(threads))]
+        for file, transactions in zip(files, threads):
+            done: Counter[int] = Counter()
+            with file.open("w") as log:
+                for client, latency, end in transactions:
+                    done[client] += 1
+                    print(client, done[client], latency, 0, *divmod(end, 10**6), file=log)
+        return files
+
+    def read(self, threads: list[list[int]],
+             *windows: tuple[float, float]) -> tuple[int, list[float]]:
         """Each thread lists when its transactions ended, in milliseconds."""
-        with tempfile.TemporaryDirectory() as directory:
-            files = [Path(directory, str(i)) for i in range(len(threads))]
-            for file, ends in zip(files, threads):
-                file.write_text("".join(f"0 {i} 7 0 {end // 1000} {end % 1000 * 1000}\n"
-                                        for i, end in enumerate(ends)))
-            total, rates = pgbench.read_logs(files, windows)
-        return total, [round(rate, 6) for rate in rates]
+        digest = logs.read(self.files([[(0, 7, 1000 * end) for end in ends] for ends in threads]),
+                           [logs.Window(0, *window) for window in windows])
+        return digest.total, [round(rate, 6) for rate in digest.rates]
+
+    def test_latencies_leave_out_the_margins_and_the_pause(self) -> None:
+        files = self.files([[(0, 5, 1000), (1, 2500, 3000), (0, 8, 3500), (0, 9, 3600),
+                             (0, 6, 9000)]])
+        digest = logs.read(files, [logs.Window(0.0009, 0.002, 0.004)])
+        self.assertEqual((digest.latencies, digest.by_client), ({8: 1, 9: 1}, {0: 2, 1: 1}))
+
+    def test_a_long_log_is_sampled_evenly_in_little_memory(self) -> None:
+        files = self.files([((i % 4 // 3, 10 + i // 100000, 100 + i) for i in range(400000))])
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        digest = logs.read(files, [logs.Window(0, 0.0001, 1)])
+        self.assertLess(tracemalloc.get_traced_memory()[1], files[0].stat().st_size / 4)
+        self.assertEqual(digest.by_client, {0: 299999, 1: 100000})
+        sampled = sum(digest.latencies.values())
+        self.assertLess(sampled, 40000)
+        self.assertEqual({latency: round(4 * count / sampled)
+                          for latency, count in digest.latencies.items()},
+                         {10: 1, 11: 1, 12: 1, 13: 1})
 
     def test_each_window_has_its_own_rate(self) -> None:
         ends = [*range(0, 1000, 10), *range(5000, 6000, 2)]

@@ -6,7 +6,7 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from bufscale import process
 from bufscale.cli import Failure, say
@@ -14,6 +14,7 @@ from bufscale.cluster import Cluster, Install
 
 from .machine import MB
 from .sides import Side
+from .workloads import Workload
 
 _LOAD_SETTINGS = {"fsync": "off", "wal_level": "minimal", "max_wal_senders": "0",
                   "autovacuum": "off", "maintenance_work_mem": "256MB"}
@@ -34,41 +35,56 @@ class Template:
 
     def copy(self, target: Path, link_tables: bool) -> Iterator[None]:
         """Make a data directory, a piece at each step of the iterator."""
-        for source in [self.directory, *sorted(self.directory.rglob("*"))]:
-            copy = target / source.relative_to(self.directory)
-            if source.is_dir():
-                copy.mkdir(mode=0o700)
-            elif link_tables and source in self.tables:
-                os.link(source, copy)
-            else:
-                with source.open("rb") as old, copy.open("wb") as new:
+        account = process.server_account()
+        linked = set(map(str, self.tables)) if link_tables else set()
+        # With strings: Path objects would take longer than the catalogs' many small files do.
+        for directory, _, names in os.walk(self.directory):
+            parent = str(target) + directory[len(str(self.directory)):]
+            os.mkdir(parent, 0o700)
+            process.give_to_server(Path(parent))
+            for name in names:
+                source, copy = f"{directory}/{name}", f"{parent}/{name}"
+                if source in linked:
+                    os.link(source, copy)
+                    continue
+                with open(source, "rb", buffering=0) as old, open(copy, "wb", buffering=0) as new:
+                    if account:
+                        os.fchown(new.fileno(), account.pw_uid, account.pw_gid)
                     while os.sendfile(new.fileno(), old.fileno(), None, 4 * MB):
                         yield
-            process.give_to_server(copy)
 
 
-def _load(install: Install, pgbench: Path, directory: Path, scale: int) -> Template:
+def _load(install: Install, pgbench: Path, directory: Path, scale: int,
+          setups: Mapping[str, str]) -> Template:
     say(f"Loading scale {scale} with PostgreSQL {install.version}")
     with Cluster(install, directory, _LOAD_SETTINGS) as cluster:
         cluster.initdb()
         cluster.start()
         process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
+        for setup, workload in setups.items():
+            try:
+                cluster.sql(setup)
+            except Failure as failure:
+                raise Failure(f"the setup of workload {workload} is broken: {failure}") from None
         cluster.sql("VACUUM (FREEZE, ANALYZE)")  # no hint bit is left for a reader to set
         relations = cluster.sql("SELECT pg_relation_filepath(oid) FROM pg_class "
-                                "WHERE relname LIKE 'pgbench%'").split()
+                                "WHERE relnamespace = 'public'::regnamespace").split()
     process.run(["sync", "--file-system", directory])  # or the kernel does it during the rounds
-    return Template(directory, {file: file.stat().st_mtime_ns for relation in relations
-                                for segments in (relation, f"{relation}.*")
-                                for file in directory.glob(segments)})
+    tables = {directory / relation for relation in relations}
+    return Template(directory, {file: file.stat().st_mtime_ns for file in directory.rglob("*")
+                                if file.with_suffix("") in tables})  # a suffix numbers a segment
 
 
-def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int) -> dict[str, Template]:
+def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,
+         workloads: Iterable[Workload] = ()) -> dict[str, Template]:
     """A template for each side, by name. The first side of a major version loads it for all."""
+    setups = {workload.setup: workload.name for workload in workloads if workload.setup}
     loaded: dict[int, Template] = {}
     for side in sides:
         major = side.install.major
         if major not in loaded:
-            loaded[major] = _load(side.install, pgbench, scratch / f"template{major}", scale)
+            loaded[major] = _load(side.install, pgbench, scratch / f"template{major}", scale,
+                                  setups)
     return {side.name: loaded[side.install.major] for side in sides}
 
 

@@ -10,7 +10,7 @@ from bufscale import paths
 from bufscale.cli import Failure, run_main, say
 from bufscale.cluster import Cluster
 
-from . import data, machine, options, plan, report, results, sides, workloads
+from . import data, machine, options, plan, report, results, room, sides, workloads
 from .machine import MB
 from .pgbench import Pgbench
 
@@ -61,9 +61,9 @@ def main() -> None:
     pool_mb = plan.pool_mb("small", scale, clients=1)
     # Nearly every transaction reads a page or two, so these fill the pool at least twice over.
     warmup = max(2 * pool_mb * _PAGES_PER_MB, 5000)
-    plan.require_memory((pool_mb + 1024) * MB)
+    room.require_memory((pool_mb + 1024) * MB)
     with paths.scratch_dir() as scratch:
-        plan.require_disk(scratch, plan.data_bytes(scale) + 128 * MB)
+        room.require_disk(scratch, plan.data_bytes(scale) + 128 * MB)
         compared = sides.prepare(args.baseline, args.patched, args.source, third=False)
         pgbench = Pgbench(compared[-1].install.program("pgbench"), scale, clients=1, threads=1)
         file = results.new_file(args.out, _FILE)

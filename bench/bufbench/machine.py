@@ -7,10 +7,11 @@ import os
 import platform
 import re
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 MB = 1 << 20
 SHARED_MEMORY = Path("/dev/shm")
+_SYSTEM = Path("/sys/devices/system")
 
 
 def cpus() -> list[int]:
@@ -33,6 +34,38 @@ def numa_nodes() -> int:
     return max(1, len(list(Path("/sys/devices/system/node").glob("node[0-9]*"))))
 
 
+def cpu_list(text: str) -> list[int]:
+    """From the kernel's notation, such as 0-3,8."""
+    ranges = (part.split("-") for part in text.replace(",", " ").split())
+    return sorted({cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)})
+
+
+def cpu_text(numbers: Sequence[int]) -> str:
+    """The reverse of cpu_list()."""
+    firsts = [cpu for cpu in numbers if cpu - 1 not in numbers]
+    lasts = [cpu for cpu in numbers if cpu + 1 not in numbers]
+    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts))
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""
+
+
+def topology() -> dict[str, list[int]]:
+    """The CPUs that we may run on, by names such as socket0 and node1."""
+    allowed = cpus()
+    parts: dict[str, list[int]] = {}
+    for cpu in allowed:
+        socket = _read(_SYSTEM / f"cpu/cpu{cpu}/topology/physical_package_id") or "0"
+        parts.setdefault(f"socket{socket}", []).append(cpu)
+    for node in sorted(_SYSTEM.glob("node/node[0-9]*")):
+        parts[node.name] = [cpu for cpu in cpu_list(_read(node / "cpulist")) if cpu in allowed]
+    return parts
+
+
 def _field(file: str, name: str) -> str:
     match = re.search(rf"^{name}\s*: *(.*)", Path(file).read_text(), re.MULTILINE)
     return match[1] if match else ""
@@ -53,8 +86,35 @@ def available_memory() -> int:
     return min([int(_field("/proc/meminfo", "MemAvailable").split()[0]) * 1024, *_cgroup_limits()])
 
 
+def huge_pages() -> tuple[int, int, int]:
+    """How many there are, how many are free, and their size in bytes."""
+    total, free, reserved, size = (
+        int((_field("/proc/meminfo", name) or "0").split()[0])
+        for name in ("HugePages_Total", "HugePages_Free", "HugePages_Rsvd", "Hugepagesize"))
+    return total, free - reserved, size * 1024 or 2 * MB
+
+
+def tuning() -> dict[str, str]:
+    """Kernel settings that bear on the figures; "" for those that this kernel lacks."""
+    return {"governor": _read(_SYSTEM / f"cpu/cpu{cpus()[-1]}/cpufreq/scaling_governor"),
+            "numa_balancing": _read(Path("/proc/sys/kernel/numa_balancing")),
+            "shmem_huge_pages": _read(Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled"))}
+
+
+def advice() -> Iterator[str]:
+    """What the user could set for steadier figures."""
+    now = tuning()
+    if now["governor"] not in ("", "performance"):
+        yield f"the CPU governor is {now['governor']}: try `cpupower frequency-set -g performance`."
+    if numa_nodes() > 1 and now["numa_balancing"] not in ("", "0"):
+        yield "the kernel moves pages between nodes: try `sysctl kernel.numa_balancing=0`."
+    if os.getloadavg()[0] > max(1, len(cpus()) / 4):
+        yield f"the load average is {os.getloadavg()[0]:.1f}: other work will disturb the figures."
+
+
 def describe() -> dict[str, object]:
     return {"cpu": _field("/proc/cpuinfo", "model name") or platform.machine(),
             "cpus": len(cpus()), "numa_nodes": numa_nodes(),
             "memory_mb": int(_field("/proc/meminfo", "MemTotal").split()[0]) // 1024,
-            "kernel": platform.release()}
+            "kernel": platform.release(), "huge_pages": huge_pages()[0], **tuning(),
+            "topology": {name: cpu_text(part) for name, part in topology().items()}}

@@ -1,23 +1,24 @@
-"""One block of rounds: fresh servers for all sides, which then take turns under each workload."""
+"""One start of the servers, which then take turns in each case of a group."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 import re
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, Sequence
 
 from bufscale import paths
-from bufscale.cluster import Cluster
+from bufscale.cluster import Cluster, Install
 
-from . import data, workloads
-from .pgbench import Pgbench, Window
-from .plan import POOLS, Plan, orders
-from .results import Round
-from .sides import Side
-from .workloads import Workload
+from . import data, machine, monitor, pinning, stats, workloads
+from .monitor import Monitor
+from .pgbench import Pgbench, Turns
+from .plan import Arm, Case, Plan, orders
+from .results import Block, Measurement
 
 _WARMUP_TURNS = 2
 
@@ -28,72 +29,98 @@ def numa_line(log: str) -> str | None:
     return match[0] if match else None
 
 
+def _measurement(turns: Turns, clients: int) -> Measurement:
+    digest = turns.finish()
+    latencies: Counter[str] = Counter()
+    for latency, count in digest.latencies.items():
+        latencies[str(stats.bucket(latency))] += count
+    return Measurement(
+        digest.rates, sum(rate * (window.stop - window.start)
+                          for rate, window in zip(digest.rates, turns.windows)),
+        turns.cpu_seconds, turns.hits, turns.reads, dict(latencies), dict(turns.waits),
+        stats.spread([digest.by_client[client] for client in range(clients)]))
+
+
 @dataclass
 class Bench:
     plan: Plan
-    sides: Sequence[Side]
-    pgbench: Pgbench
-    templates: Mapping[str, data.Template]
+    installs: Mapping[str, Install]  # by build
+    pgbench: Path
+    templates: Mapping[str, data.Template]  # by build
     scratch: Path
     copies: Path  # where servers that write have their data
-    numa: dict[str, str | None] = field(default_factory=dict)  # by side, as of the large pool
+    numa: dict[str, str]  # by build, as of its first start
 
-    def block(self, block: int, announce: Callable[[str], None]) -> list[Round]:
-        rounds = []
-        for pool in POOLS:
-            for group in self.plan.groups():
-                with self._servers(pool, group[0].writes) as clusters:
-                    for workload in group:
-                        announce(f"{workload.name}, {pool} pool")
-                        rounds += self._rounds(block, pool, workload, clusters)
-        return rounds
+    def group(self, block: int, group: Sequence[Case],
+              announce: Callable[[Case], None]) -> list[Block]:
+        measured = []
+        announce(group[0])
+        with machine.pinned(group[0].cpu_list), self.servers(group) as monitors:
+            self._prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
+            for case in group:
+                announce(case)
+                measured.append(self._rounds(block, case, monitors))
+        return measured
 
     @contextlib.contextmanager
-    def _servers(self, pool: str, writes: bool) -> Iterator[dict[str, Cluster]]:
-        settings = {**self.plan.settings(), "shared_buffers": f"{self.plan.pool_mb(pool)}MB"}
-        sides = random.sample(self.sides, len(self.sides))
+    def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Monitor]]:
+        writes, arms = self.plan.writes(group), self.plan.servers(group)
+        random.shuffle(arms)
         with contextlib.ExitStack() as stack:
             parent = stack.enter_context(paths.scratch_dir(self.copies if writes else self.scratch))
-            data.clone({side.name: self.templates[side.name] for side in sides}, parent,
+            data.clone({arm.server: self.templates[arm.build] for arm in arms}, parent,
                        link_tables=not writes)
-            clusters = {}
-            for side in sides:
-                cluster = stack.enter_context(Cluster(side.install, parent / side.name, settings))
+            monitors = {}
+            for arm in arms:
+                cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,
+                                                      self.plan.server_settings(arm, group)))
                 cluster.start()
-                clusters[side.name] = cluster
-                self.numa.setdefault(side.name, numa_line(cluster.log.read_text(errors="replace")))
-            self._prewarm(list(clusters.values()))
-            yield clusters
-            for cluster in clusters.values():
+                monitors[arm.server] = stack.enter_context(monitor.watch(cluster))
+                if line := numa_line(cluster.log.read_text(errors="replace")):
+                    self.numa.setdefault(arm.build, line)
+            yield monitors
+            for one in monitors.values():
                 # A checkpoint brings to light what a reader has dirtied. A writer's is wasted.
-                cluster.stop("immediate" if writes else "fast")
+                one.cluster.stop("immediate" if writes else "fast")
         for template in self.templates.values():
             template.check_unchanged()
 
-    def _prewarm(self, clusters: Sequence[Cluster]) -> None:
+    def _prewarm(self, clusters: Sequence[Cluster], cpus: int) -> None:
         """All at once, so that no side gets the better memory."""
+        clients = min(cpus, 64)  # within the least max_connections
+        pgbench = Pgbench(self.pgbench, self.plan.scale, clients, threads=1)
         with contextlib.ExitStack() as stack:
-            runs = [stack.enter_context(self.pgbench.start(
+            runs = [stack.enter_context(pgbench.start(
                 cluster, workloads.prewarm(), "--transactions=1")) for cluster in clusters]
             for run in runs:
                 run.wait()
 
-    def _rounds(self, block: int, pool: str, workload: Workload,
-                clusters: Mapping[str, Cluster]) -> list[Round]:
-        names = list(clusters)
-        schedule = [order for _, order in zip(range(self.plan.rounds_in(block)), orders(names))]
-        windows: dict[str, list[Window]] = {name: [] for name in names}
+    def _rounds(self, block: int, case: Case, monitors: Mapping[str, Monitor]) -> Block:
+        plan = self.plan
+        arms = {arm.name: arm for arm in plan.arms_in([case])}
+        schedule = list(itertools.islice(orders(list(arms)), plan.rounds_in(block, case)))
+        pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol)
+        places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
+        turns: dict[str, Turns] = {}
+
+        def switch_to(arm: Arm) -> Turns:
+            if plan.toggle and arm.toggled is not None:
+                monitors[arm.server].reload(plan.toggle, arm.toggled)
+            return turns[arm.name]
+
         with contextlib.ExitStack() as stack:
-            turns = {}
-            for name, cluster in clusters.items():
-                logs = stack.enter_context(paths.scratch_dir(self.scratch))
-                turns[name] = stack.enter_context(
-                    self.pgbench.start_paused(cluster, workload, logs))
-            for name in names * _WARMUP_TURNS:
-                turns[name].take(self.plan.warmup / _WARMUP_TURNS)
+            shuffled = random.sample(list(arms.values()), len(arms))
+            for arm in shuffled:
+                one = turns[arm.name] = stack.enter_context(pgbench.start_paused(
+                    monitors[arm.server], plan.workloads[case.workload], case.pin == "colocated"))
+                if case.pin != "none":
+                    pinning.apply(places, one.run.child.pid, one.backends)
+            for arm in shuffled * _WARMUP_TURNS:
+                switch_to(arm).warm_up(plan.warmup(case) / _WARMUP_TURNS)
+            processes = {name: [one.monitor.cluster.pid, *one.monitor.cluster.children()]
+                         for name, one in turns.items()}
             for order in schedule:
                 for name in order:
-                    windows[name].append(turns[name].take(self.plan.duration))
-            tps = {name: turns[name].finish(windows[name]) for name in names}
-        return [Round(workload.name, pool, block, list(order),
-                      {name: tps[name][i] for name in names}) for i, order in enumerate(schedule)]
+                    switch_to(arms[name]).take(case.duration, processes[name])
+            sides = {name: _measurement(turns[name], case.clients) for name in arms}
+        return Block(plan.cases.index(case), block, [list(order) for order in schedule], sides)

@@ -1,4 +1,4 @@
-"""The flags that both commands take."""
+"""The flags that the commands share."""
 
 from __future__ import annotations
 

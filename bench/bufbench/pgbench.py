@@ -8,25 +8,32 @@ and continued by signals. Its log of transactions then says what was done in eac
 from __future__ import annotations
 
 import contextlib
-import mmap
 import re
 import signal
 import subprocess
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Callable, Iterator
 
-from bufscale import process
+from bufscale import paths, process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
+from . import logs
+from .monitor import PATIENCE, Monitor
 from .plan import margins
 from .workloads import Workload
 
-_PATIENCE = 120  # seconds for clients to connect, or to finish their last transactions
-
-Window = tuple[float, float]  # in seconds since 1970, as in pgbench's log
+# pgbench does not say which backend serves which client, so each client can tell its backend.
+_INTRODUCTION = r"""\if :bufbench_new
+\set bufbench_new 0
+SELECT set_config('application_name',
+                  current_setting('application_name') || ' ' || :client_id, false);
+\endif
+"""
+_MOST_WAIT_SAMPLES = 10  # in a turn
 
 
 @dataclass(frozen=True)
@@ -37,34 +44,47 @@ class Pgbench:
     scale: int
     clients: int
     threads: int
+    protocol: str = "prepared"
 
     @contextlib.contextmanager
     def start(self, cluster: Cluster, workload: Workload, *options: str) -> Iterator[Run]:
         settings = [*workload.settings, f"default_transaction_read_only={not workload.writes}"]
-        env = {**cluster.env, "LC_ALL": "C", "PGAPPNAME": workload.name,
-               "PGOPTIONS": " ".join(f"-c {setting}" for setting in settings)}
-        # The explicit weight keeps an @ in the path from being read as one.
-        command = [str(self.program), "--no-vacuum", "--protocol=prepared",
-                   f"--file={workload.script}@1", f"--client={self.clients}",
-                   f"--jobs={self.threads}", f"--define=scale={self.scale}",
-                   f"--define=clients={self.clients}", *options]
-        output = cluster.datadir.with_suffix(".pgbench")
-        with output.open("w") as sink, process.spawn(
-                command, env=env, stdout=sink, stderr=sink) as child:
-            try:
-                yield Run(child, output, cluster, workload)
-            finally:
-                child.kill()  # a stopped process heeds no other signal
+        with paths.scratch_dir(cluster.datadir.parent) as home:
+            env = {**cluster.env, "LC_ALL": "C", "PGAPPNAME": home.name, "PGCLIENTENCODING": "UTF8",
+                   "PGOPTIONS": " ".join("-c " + one.replace("\\", "\\\\") for one in settings)}
+            variables = [f"scale={self.scale}", f"clients={self.clients}", *workload.variables]
+            command = [str(self.program.absolute()), "--no-vacuum", f"--protocol={self.protocol}",
+                       "--file=script", f"--client={self.clients}", f"--jobs={self.threads}",
+                       *(f"--define={variable}" for variable in variables), *options]
+            (home / "script").write_text(workload.script, encoding="utf-8")
+            with (home / "output").open("w") as sink, process.spawn(
+                    command, cwd=home, env=env, stdout=sink, stderr=sink) as child:
+                try:
+                    yield Run(child, home, cluster, workload)
+                finally:
+                    child.kill()  # a stopped process heeds no other signal
 
     @contextlib.contextmanager
-    def start_paused(self, cluster: Cluster, workload: Workload, logs: Path) -> Iterator[Turns]:
-        """Connect every client, then wait for turns. `logs` is an empty directory."""
+    def start_paused(self, monitor: Monitor, workload: Workload,
+                     identify: bool) -> Iterator[Turns]:
+        """Connect every client, then wait for turns. `identify` finds each client's backend."""
+        if identify:
+            workload = replace(workload, script=_INTRODUCTION + workload.script,
+                               variables=[*workload.variables, "bufbench_new=1"])
         epoch = time.time() - time.monotonic()  # as pgbench does, so the date may change later
-        with self.start(cluster, workload, "--time=1000000", "--log",
-                        f"--log-prefix={logs}/log") as run:
-            run.await_clients(self.clients)
+        with self.start(monitor.cluster, workload, "--time=1000000", "--log",
+                        "--log-prefix=log") as run:
+            backends: dict[int, str] = {}
+
+            def connected() -> bool:
+                run.check_running()
+                backends.update(monitor.backends(run.application))
+                return sum(bool(client) or not identify
+                           for client in backends.values()) >= self.clients
+
+            run.wait_until(connected, "connect")
             run.child.send_signal(signal.SIGSTOP)
-            yield Turns(run, logs, epoch)
+            yield Turns(run, monitor, epoch, backends)
 
 
 @dataclass(frozen=True)
@@ -72,27 +92,31 @@ class Run:
     """A pgbench process."""
 
     child: subprocess.Popen[str]
-    output: Path
+    home: Path
     cluster: Cluster
     workload: Workload
 
+    @property
+    def application(self) -> str:
+        return self.home.name
+
     def failure(self, problem: str) -> Failure:
+        said = process.tail(self.home / "output", 15)
+        if "read-only transaction" in said:
+            said += "\nA script that writes needs the line '-- writes: yes'."
         return Failure(f"pgbench {problem} in workload {self.workload.name} on the "
-                       f"{self.cluster.datadir.name} server. It said:\n"
-                       f"{process.tail(self.output, 15)}\n"
-                       f"The server's log ends:\n{process.tail(self.cluster.log, 10)}")
+                       f"{self.cluster.datadir.name} server. It said:\n{said}\n"
+                       f"The server's log ends:\n{process.tail(self.cluster.log, 5)}")
 
     def check_running(self) -> None:
         if self.child.poll() is not None:
             raise self.failure(f"ended early with status {self.child.returncode}")
 
-    def await_clients(self, clients: int) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while clients > self.cluster.sql("SELECT application_name FROM pg_stat_activity WHERE "
-                                         "query <> ''").splitlines().count(self.workload.name):
-            self.check_running()
+    def wait_until(self, done: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not done():
             if time.monotonic() > deadline:
-                raise self.failure(f"did not connect in {_PATIENCE} s")
+                raise self.failure(f"did not {what} in {PATIENCE} s")
             time.sleep(0.01)
 
     def wait(self, timeout: float | None = None) -> int:
@@ -103,81 +127,83 @@ class Run:
             raise self.failure(f"did not finish in {timeout} s") from None
         if status != 0:
             raise self.failure(f"failed with status {status}")
-        report = self.output.read_text(errors="replace")
+        report = (self.home / "output").read_text(errors="replace")
         done = re.search(r"^number of transactions actually processed: (\d+)", report, re.MULTILINE)
         if not done or re.search(r"^number of failed transactions: [1-9]", report, re.MULTILINE):
             raise self.failure("did not complete its transactions")
         return int(done[1])
 
 
-@dataclass(frozen=True)
+def _cpu_clocks(pids: list[int]) -> dict[int, float]:
+    """The CPU seconds so far of those that are alive."""
+    seconds = {}
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            seconds[pid] = time.clock_gettime(~pid << 3 | 2)  # clock_getcpuclockid(), on Linux
+    return seconds
+
+
+@dataclass
 class Turns:
-    """A pgbench that runs only when told to."""
+    """A pgbench that runs only when told to, and what was seen in its measured turns."""
 
     run: Run
-    logs: Path
+    monitor: Monitor
     epoch: float  # the date when the monotonic clock read zero
+    backends: dict[int, str]
+    windows: list[logs.Window] = field(default_factory=list)
+    cpu_seconds: float = 0
+    hits: int = 0
+    reads: int = 0
+    waits: Counter[str] = field(default_factory=Counter)
 
-    def take(self, seconds: float) -> Window:
-        before, after = margins(seconds)
-        self.run.child.send_signal(signal.SIGCONT)
-        start = self.epoch + time.monotonic() + before
-        time.sleep(before + seconds + after)
+    def _now(self) -> float:
+        return self.epoch + time.monotonic()
+
+    def _pause(self) -> None:
         self.run.child.send_signal(signal.SIGSTOP)
         self.run.check_running()
-        return start, start + seconds
 
-    def finish(self, windows: Sequence[Window]) -> list[float]:
-        """End the run, and return the transactions per second in each window."""
+    def _count_pages(self) -> None:
+        hits, reads = self.monitor.new_pages()
+        self.hits += hits
+        self.reads += reads
+
+    def warm_up(self, seconds: float) -> None:
+        self.run.child.send_signal(signal.SIGCONT)
+        time.sleep(seconds + sum(margins(seconds)))
+        self._pause()
+        self.monitor.new_pages()
+
+    def take(self, seconds: float, processes: list[int]) -> None:
+        """One measured turn. `processes` are all of the server's."""
+        before, after = margins(seconds)
+        resumed = self._now()
+        self.run.child.send_signal(signal.SIGCONT)
+        time.sleep(before)
+        start, first = self._now(), _cpu_clocks(processes)
+        time.sleep(seconds)
+        stop, last = self._now(), _cpu_clocks(processes)
+        self.windows.append(logs.Window(resumed, start, stop))
+        self.cpu_seconds += sum(last[pid] - first[pid] for pid in first if pid in last)
+        # Sampled under load but outside the window, so that it costs the figures nothing.
+        samples = min(round(after / 0.01), _MOST_WAIT_SAMPLES)
+        for _ in range(samples):
+            time.sleep(after / samples)
+            self.waits += self.monitor.waits(self.run.application)
+        self._pause()
+        self._count_pages()
+
+    def finish(self) -> logs.Digest:
         self.run.child.send_signal(signal.SIGALRM)  # how --time ends a run
         self.run.child.send_signal(signal.SIGCONT)
-        reported = self.run.wait(_PATIENCE)
-        logged, rates = read_logs(list(self.logs.iterdir()), windows)
-        if logged != reported:
-            raise self.run.failure(f"logged {logged} of {reported} transactions (a full disk?)")
-        if not all(rates):
+        reported = self.run.wait(PATIENCE)
+        self.run.wait_until(lambda: not self.monitor.backends(self.run.application), "disconnect")
+        self._count_pages()  # a backend reports the last of them as it exits
+        digest = logs.read(list(self.run.home.glob("log.*")), self.windows)
+        if digest.total != reported:
+            raise self.run.failure(f"logged {digest.total} of {reported} transactions "
+                                   "(a full disk?)")
+        if not all(digest.rates):
             raise self.run.failure("did no work in one of its turns (try a longer --duration)")
-        return rates
-
-
-def read_logs(files: Sequence[Path], windows: Sequence[Window]) -> tuple[int, list[float]]:
-    """The number of transactions in the logs of pgbench's threads, and each window's rate."""
-    total, rates = 0, [0.0] * len(windows)
-    for path in files:
-        with path.open("rb") as file:
-            if not path.stat().st_size:
-                continue
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
-                end = log.rfind(b"\n") + 1
-                total += _count_lines(log, 0, end)
-                for i, (start, stop) in enumerate(windows):
-                    first, done_before = _locate(log, end, start)
-                    last, done_within = _locate(log, end, stop)
-                    count = _count_lines(log, first, last) - done_before + done_within
-                    rates[i] += count / (stop - start)
-    return total, rates
-
-
-def _count_lines(log: mmap.mmap, start: int, end: int) -> int:
-    step = 1 << 20
-    return sum(log[at:min(at + step, end)].count(b"\n") for at in range(start, end, step))
-
-
-def _locate(log: mmap.mmap, end: int, moment: float) -> tuple[int, float]:
-    """The offset of the first transaction to end after a moment, and the part of it done by then.
-
-    Whole transactions alone would make the rate of a slow workload move in steps of several
-    percent.
-    """
-    low, high = 0, end
-    before = after = None
-    while low < high:
-        line = log.rfind(b"\n", 0, (low + high) // 2) + 1
-        following = log.find(b"\n", line) + 1
-        seconds, microseconds = log[line:following].split()[4:6]
-        ended = int(seconds) + int(microseconds) / 1e6
-        if ended <= moment:
-            low, before = following, ended
-        else:
-            high, after = line, ended
-    return low, 0 if before is None or after is None else (moment - before) / (after - before)
+        return digest

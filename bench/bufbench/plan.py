@@ -1,26 +1,25 @@
-"""How much is measured, with which settings, and whether the machine has room for it."""
+"""What a run measures, for how long, and with which settings."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import random
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Iterator, Sequence
-
-from bufscale.cli import Failure
+from dataclasses import dataclass, replace
+from typing import Iterator, Optional, Sequence
 
 from . import machine
 from .machine import MB
 from .workloads import Workload
 
-POOLS = ("large", "small")
+CONTROL = "control"
 
 # The same for every side. docs/benchmark.md gives the reasons.
 SETTINGS = {"fsync": "off", "full_page_writes": "off", "wal_init_zero": "off",
             "checkpoint_timeout": "1d", "max_wal_size": "1TB", "autovacuum": "off",
             "jit": "off", "max_parallel_workers_per_gather": "0", "lc_messages": "C"}
+
+_LOCKS_PER_CONNECTION = 64  # max_locks_per_transaction, which also sizes the fast path
 
 
 def margins(seconds: float) -> tuple[float, float]:
@@ -44,80 +43,130 @@ def pool_mb(pool: str, scale: int, clients: int) -> int:
     return max(128 * scale // 100, 1 + clients // 8)
 
 
-def require_memory(needed: int) -> None:
-    _require("memory", needed, machine.available_memory())
-
-
-def require_disk(directory: Path, needed: int) -> None:
-    _require(f"disk space in {directory} (TMPDIR)", needed, shutil.disk_usage(directory).free)
-
-
-def _require(what: str, needed: int, available: int) -> None:
-    if needed > available:
-        raise Failure(f"too little {what}: this run needs {needed // MB:,}MB and "
-                      f"{available // MB:,}MB is available. Try a smaller --scale.")
-
-
 def orders(sides: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Endless random orders of the sides, in which each comes up as often as any other."""
+    """Endless random orders of the sides. Of up to three, each order comes up equally often."""
+    while len(sides) > 3:
+        yield random.sample(sides, len(sides))
     every = list(itertools.permutations(sides))
     while True:
         yield from random.sample(every, len(every))
 
 
 @dataclass(frozen=True)
-class Plan:
-    workloads: list[Workload]
-    scale: int
+class Arm:
+    """One side of the comparison: a build, configured in one way."""
+
+    name: str
+    build: str
+    server: str  # the sides of a toggle share one
+    settings: dict[str, str]
+    toggled: Optional[str] = None  # the value of the plan's toggle during this side's turns
+
+
+@dataclass(frozen=True)
+class Case:
+    """A point in all the dimensions."""
+
+    workload: str
+    pool_mb: int
     clients: int
-    cpus: list[int]
-    blocks: int
-    rounds: int  # of each case, over all blocks
+    protocol: str
+    pin: str
+    cpus: str
     duration: float  # measured seconds of one side's turn
-    warmup: float  # seconds for each side, in each block and case
+    minor: bool  # has half the rounds
+    control: bool
+
+    @property
+    def cpu_list(self) -> list[int]:
+        return machine.cpu_list(self.cpus)
 
     @property
     def threads(self) -> int:
-        """pgbench's."""
-        return max(1, min(self.clients, len(self.cpus) // 2))
+        """pgbench's. Pinned, each CPU has one."""
+        share = 1 if self.pin in ("random", "colocated") else 2
+        return max(1, min(self.clients, len(self.cpu_list) // share))
 
-    def rounds_in(self, block: int) -> int:
-        return len(range(block, self.rounds, self.blocks))
 
-    def pool_mb(self, pool: str) -> int:
-        return pool_mb(pool, self.scale, self.clients)
+@dataclass(frozen=True)
+class Plan:
+    workloads: dict[str, Workload]
+    arms: list[Arm]  # the baseline first, the control last
+    pairs: list[list[str]]  # to compare, as the ratio of the first to the second
+    cases: list[Case]
+    toggle: Optional[str]
+    ladder: list[str]  # each step's patch
+    scale: int
+    blocks: int
+    rounds: int  # of each case, over all blocks
+    settings: dict[str, str]
+    time_limit: Optional[float] = None  # in seconds, if the rounds were chosen to fit one
 
-    def settings(self) -> dict[str, str]:
-        # Twice the clients, since one workload's backends may outlast the start of the next's.
-        return {**SETTINGS, "max_connections": str(max(100, 2 * self.clients + 10))}
+    def arms_in(self, cases: Sequence[Case]) -> list[Arm]:
+        control = any(case.control for case in cases)
+        return [arm for arm in self.arms if control or arm.name != CONTROL]
 
-    def groups(self) -> list[list[Workload]]:
-        """The workloads that can share a server: all that only read; each writer alone."""
-        readers = [workload for workload in self.workloads if not workload.writes]
-        writers = [[workload] for workload in self.workloads if workload.writes]
-        return [readers, *writers] if readers else writers
+    def servers(self, group: Sequence[Case]) -> list[Arm]:
+        """An arm for each server."""
+        return list({arm.server: arm for arm in self.arms_in(group)}.values())
 
-    def _busy_seconds(self, block: int) -> float:
-        """Of one side, in one case."""
-        turns = [self.warmup] + [self.duration] * self.rounds_in(block)
-        return sum(turn + sum(margins(turn)) for turn in turns)
+    def writes(self, group: Sequence[Case]) -> bool:
+        return self.workloads[group[0].workload].writes
 
-    def seconds(self, sides: int) -> float:
-        """A rough forecast."""
-        load = len(self.workloads) * sum(map(self._busy_seconds, range(self.blocks)))
-        starts = self.blocks * len(self.groups()) * (0.3 + 0.025 * self.scale)
-        return sides * len(POOLS) * (load + starts) + 0.2 * self.scale
+    def groups(self) -> list[list[Case]]:
+        """The cases that share a start of the servers: readers can, and a writer is alone."""
+        groups: dict[object, list[Case]] = {}
+        for case in self.cases:
+            key = case if self.writes([case]) else (case.pool_mb, case.cpus)
+            groups.setdefault(key, []).append(case)
+        return list(groups.values())
 
-    def copies_directory(self, scratch: Path, sides: int, loads: int) -> Path:
-        """Where the writers' copies of the data go. Refuses a plan that has no room."""
-        data = data_bytes(self.scale)
-        # WAL or pgbench's log, at a generous 5MB a second from each busy CPU.
-        logs = sides * int(5 * MB * min(self.clients, len(self.cpus)) * self._busy_seconds(0))
-        writes = any(workload.writes for workload in self.workloads)
-        copies = sides * data + logs if writes else 0
-        require_memory(loads * data + copies + sides * self.pool_mb("large") * MB)
-        tmpfs = machine.SHARED_MEMORY
-        in_memory = tmpfs.is_dir() and shutil.disk_usage(tmpfs).free > copies + 64 * MB
-        require_disk(scratch, loads * data + sides * data_bytes(0) + logs
-                     + (0 if in_memory else copies))
-        return tmpfs if in_memory else scratch
+    def server_settings(self, arm: Arm, group: Sequence[Case]) -> dict[str, str]:
+        # max_connections sizes the lock table too.
+        each = len(self.arms) if self.toggle else 1
+        connections = max(case.clients * max(each, math.ceil(
+            self.workloads[case.workload].locks / _LOCKS_PER_CONNECTION)) for case in group)
+        return {"max_connections": str(max(100, connections + 20)), **self.settings,
+                **arm.settings, "shared_buffers": f"{group[0].pool_mb}MB"}
+
+    def rounds_in(self, block: int, case: Case) -> int:
+        rounds = len(range(block, self.rounds, self.blocks))
+        return math.ceil(rounds / 2) if case.minor else rounds
+
+    def warmup(self, case: Case) -> float:
+        """Seconds for each side in each block. A larger pool has more pages to map."""
+        return max(0.1, min(self.scale / 150, 5), case.duration)
+
+    def busy_seconds(self, block: int, case: Case) -> float:
+        """Of one side."""
+        turns = [self.warmup(case) / 2] * 2 + [case.duration] * self.rounds_in(block, case)
+        return sum(turn + sum(margins(turn)) + 0.002 for turn in turns)
+
+    def group_seconds(self, block: int, group: Sequence[Case]) -> float:
+        """A forecast. Only the turns take a fixed time; the rest depends on the machine."""
+        # To copy the data, to read all of it, and to touch the pool's memory for the first time.
+        start = (0.15 + self.scale * (0.022 if self.writes(group) else 0.012)
+                 + 0.0012 * min(group[0].pool_mb, 15 * self.scale))
+        seconds = len(self.servers(group)) * start
+        for case in group:
+            connect = 0.05 + case.clients * (0.001 + 0.004 / len(case.cpu_list))
+            seconds += len(self.arms_in([case])) * (connect + self.busy_seconds(block, case))
+        return seconds
+
+    def fixed_seconds(self) -> float:
+        """To load the data and draw the report."""
+        return 8 + 0.2 * self.scale
+
+    def seconds(self) -> float:
+        return self.fixed_seconds() + self.block_seconds(range(self.blocks))
+
+    def block_seconds(self, blocks: range) -> float:
+        groups = self.groups()
+        return sum(self.group_seconds(block, group) for block in blocks for group in groups)
+
+    def shortened(self, block: int, seconds: float) -> Plan:
+        """With as many rounds as let the blocks from this one on end in time, but one in each."""
+        plan = self
+        while plan.rounds > plan.blocks and plan.block_seconds(range(block, plan.blocks)) > seconds:
+            plan = replace(plan, rounds=max(plan.blocks, plan.rounds - 1 - plan.rounds // 50))
+        return plan

@@ -1,65 +1,147 @@
-"""Rounds, the figures that follow from them, and results.json. docs/benchmark.md has its format."""
+"""results.json: what a run has measured so far. docs/benchmark.md has its format."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import functools
 import itertools
 import json
-import statistics
 import time
+import typing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Any, Mapping, Optional, Union
 
 from bufscale import paths
 from bufscale.cli import Failure
 
-from . import stats
+from .plan import CONTROL, Plan
 
 VERSION = 1
+FILE = "results.json"
 
 
 @dataclass(frozen=True)
-class Round:
-    """One turn of every side."""
+class Measurement:
+    """One side's measured turns in one block."""
 
-    workload: str
-    pool: str
+    tps: list[float]  # for each round
+    transactions: float
+    cpu_seconds: float
+    hits: int
+    reads: int
+    latency_us: dict[str, int]  # a histogram
+    waits: dict[str, int]
+    client_spread: Optional[float]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The rounds of one case on one start of the servers."""
+
+    case: int  # its place in the plan
     block: int
-    order: list[str]
-    tps: dict[str, float]
+    orders: list[list[str]]  # of the turns, for each round
+    sides: dict[str, Measurement]
 
 
 @dataclass(frozen=True)
-class Case:
-    """All rounds of a workload with one pool."""
-
-    workload: str
-    pool: str
-    tps: dict[str, float]  # each side's median
-    ratios: dict[str, stats.Estimate]  # of patched to each other side
+class Build:
+    prefix: str
+    version: str
+    sha256: str
+    configure: Optional[str]
 
 
-def summarise(rounds: Sequence[Round]) -> list[Case]:
-    cases: dict[tuple[str, str], dict[int, list[dict[str, float]]]] = {}
-    for one in rounds:
-        cases.setdefault((one.workload, one.pool), {}).setdefault(one.block, []).append(one.tps)
-    summary = []
-    for (workload, pool), by_block in sorted(cases.items()):
-        blocks = list(by_block.values())
-        sides = sorted(blocks[0][0])
-        summary.append(Case(
-            workload, pool,
-            {side: statistics.median(tps[side] for block in blocks for tps in block)
-             for side in sides},
-            {side: stats.estimate([[tps["patched"] / tps[side] for tps in block]
-                                   for block in blocks]) for side in sides if side != "patched"}))
-    return summary
+@dataclass(frozen=True)
+class Results:
+    started: str
+    arguments: list[str]
+    machine: dict[str, Any]
+    builds: dict[str, Build]  # the last one's pgbench drives all
+    numa: dict[str, str]
+    plan: Plan
+    blocks: list[Block]
+
+    @property
+    def finished(self) -> bool:
+        return len(self.blocks) == self.plan.blocks * len(self.plan.cases)
+
+
+_fields = functools.lru_cache(None)(typing.get_type_hints)
+
+
+def _convert(kind: Any, value: Any, where: str) -> Any:
+    """A JSON value as the given type, or a ValueError that says where it is not one."""
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Union:
+        return None if value is None else _convert(parts[0], value, where)
+    if origin is list and isinstance(value, list):
+        return [_convert(parts[0], item, f"{where}[{i}]") for i, item in enumerate(value)]
+    if origin is dict and isinstance(value, dict):
+        return {key: _convert(parts[1], item, f"{where}.{key}") for key, item in value.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        return kind(**{name: _convert(part, value.get(name), f"{where}.{name}")
+                       for name, part in _fields(kind).items()})
+    if kind in (int, float):
+        if type(value) in (int, kind) and 0 <= value < 1e18:
+            return value
+    elif kind is Any or type(value) is kind:
+        return value
+    raise ValueError(f"{where} is missing or wrong")
+
+
+def _check(saved: Results) -> None:
+    """That the parts agree with each other."""
+    plan = saved.plan
+    names = {arm.name for arm in plan.arms} - {CONTROL}
+    if not (plan.cases and plan.pairs and 1 <= plan.blocks <= plan.rounds
+            and all(len(pair) == 2 and set(pair) <= names for pair in plan.pairs)
+            and all(arm.build in saved.builds for arm in plan.arms)
+            and len(plan.ladder) in (0, len(names) - 1)
+            and all(case.workload in plan.workloads and case.cpu_list and case.clients
+                    and (not case.control or plan.arms[-1].name == CONTROL)
+                    for case in plan.cases)):
+        raise ValueError(".plan contradicts itself")
+    for key, kind in dict(cpu=str, cpus=int, numa_nodes=int, memory_mb=int, kernel=str).items():
+        _convert(kind, saved.machine.get(key), f".machine.{key}")
+    seen = set()
+    for i, one in enumerate(saved.blocks):
+        case = plan.cases[one.case] if one.case < len(plan.cases) else None
+        if not (case and one.block < plan.blocks and (one.case, one.block) not in seen
+                and set(one.sides) == {arm.name for arm in plan.arms_in([case])}
+                and all(len(side.tps) == len(one.orders) > 0 and all(side.tps)
+                        and side.transactions and all(map(str.isdecimal, side.latency_us))
+                        for side in one.sides.values())):
+            raise ValueError(f".blocks[{i}] does not match the plan")
+        seen.add((one.case, one.block))
+
+
+def locate(path: Path) -> Path:
+    """The file, given itself or its directory."""
+    return path if path.is_file() else path / FILE
+
+
+def load(file: Path) -> Results:
+    try:
+        content = json.loads(file.read_bytes())
+        version = _convert(int, _convert(dict[str, Any], content, "it").get("version"), ".version")
+        if version != VERSION:
+            raise Failure(f"{file} has version {version}, and this program reads {VERSION}.")
+        saved: Results = _convert(Results, content, "")
+        _check(saved)
+    except OSError as error:
+        raise Failure(f"cannot read {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"{file} is damaged: {error}.") from None
+    return saved
 
 
 def check_unused(out: Path | None, name: str) -> None:
     if out and (out / name).exists():
-        raise Failure(f"{out / name} exists already. Give another --out.")
+        raise Failure(f"{out / name} exists already. Give another --out."
+                      + (" To go on with that run, give --resume." if name == FILE else ""))
     if out and out.exists() and not out.is_dir():
         raise Failure(f"--out {out} is not a directory.")
 
@@ -79,8 +161,9 @@ def new_file(out: Path | None, name: str) -> Path:
     return new_file(out, name)
 
 
-def save(file: Path, content: Mapping[str, object]) -> None:
+def save(file: Path, content: Mapping[str, object], indent: int | None = 1) -> None:
     """Replace the file in one step, so that an interruption cannot leave half of it."""
     draft = file.with_suffix(".tmp")
-    draft.write_text(json.dumps({"version": VERSION, **content}, indent=1, default=vars) + "\n")
+    text = json.dumps({"version": VERSION, **content}, indent=indent, default=vars)
+    draft.write_text(text + "\n")
     draft.replace(file)

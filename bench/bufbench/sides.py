@@ -6,8 +6,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from bufscale import process
-from bufscale.build import BuildSpec, ensure_build
+from bufscale import files, patches, paths, process
+from bufscale.build import BuildSpec, builds_dir, ensure_build
 from bufscale.cli import Failure, say
 from bufscale.cluster import Install
 
@@ -16,14 +16,17 @@ _STOCK_MAJOR = 18
 
 @dataclass(frozen=True)
 class Side:
-    name: str  # "baseline", "stock" or "patched"
+    name: str  # "baseline", "stock", "patched", or a step of the ladder such as "upto3"
     install: Install
 
+    def checksum(self) -> str:
+        return hashlib.sha256(self.install.program("postgres").read_bytes()).hexdigest()
+
     def describe(self) -> dict[str, str | None]:
-        server, pg_config = self.install.program("postgres"), self.install.bindir / "pg_config"
+        pg_config = self.install.bindir / "pg_config"
         configure = process.output([pg_config, "--configure"]) if pg_config.exists() else None
         return {"prefix": str(self.install.prefix), "version": self.install.version,
-                "sha256": hashlib.sha256(server.read_bytes()).hexdigest(), "configure": configure}
+                "sha256": self.checksum(), "configure": configure}
 
 
 def _given(flag: str, directory: Path) -> Install | BuildSpec:
@@ -39,8 +42,34 @@ def _side(name: str, wanted: Install | BuildSpec) -> Side:
     return Side(name, wanted if isinstance(wanted, Install) else ensure_build(wanted).install)
 
 
+def _prefix(count: int, source: Path | None) -> Install:
+    """The first patches of the series. All prefixes take turns in one slot and keep a copy."""
+    stock = ensure_build(BuildSpec(patched=False, source=source))
+    home = builds_dir() / f"prefixes-{files.digest([str(paths.REPO), stock.identity])[:8]}"
+    prefix, stamp = home / str(count), home / f"{count}.built"
+    state = patches.digest(patches.patch_files()[:count])
+    if files.read_stamp(stamp) != state or not (prefix / "bin/postgres").exists():
+        stamp.unlink(missing_ok=True)
+        say(f"The series up to patch {count}:")
+        ensure_build(BuildSpec(source=source, upto=count, name="ladder", prefix=prefix))
+        stamp.write_text(state)
+    return Install(prefix)
+
+
+def ladder(steps: int, source: Path | None) -> list[Side]:
+    """Stock, and each prefix of the series."""
+    return [_side("stock", BuildSpec(patched=False, source=source)),
+            *(Side(f"upto{count}", _prefix(count, source)) for count in range(1, steps + 1))]
+
+
+def patched_side(patched: Path | None, source: Path | None, upto: int | None = None) -> Side:
+    if patched:
+        return _side("patched", _given("--patched", patched))
+    return _side("patched", _prefix(upto, source) if upto else BuildSpec(source=source))
+
+
 def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
-            third: bool) -> list[Side]:
+            third: bool, upto: int | None = None) -> list[Side]:
     """The baseline first and the patched server last.
 
     With `third`, stock 18 stands between them if the baseline is of another major version, so
@@ -48,7 +77,7 @@ def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
     """
     stock = BuildSpec(patched=False, source=source)
     first = _given("--baseline", baseline) if baseline else stock
-    last = _side("patched", _given("--patched", patched) if patched else BuildSpec(source=source))
+    last = patched_side(patched, source, upto)
     sides = [_side("baseline" if baseline else "stock", first), last]
     if third and last.install.major == _STOCK_MAJOR != sides[0].install.major:
         sides.insert(1, _side("stock", stock))

@@ -1,4 +1,5 @@
 -- title: index join of 1,000 scattered keys
+-- milliseconds: 4
 -- set: enable_hashjoin=off enable_mergejoin=off enable_memoize=off
 \set n 100000 * :scale
 \set r random(1, :n)

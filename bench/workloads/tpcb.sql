@@ -1,5 +1,6 @@
 -- title: TPC-B, as pgbench's default script
 -- writes: yes
+-- milliseconds: 0.4
 \set aid random(1, 100000 * :scale)
 \set bid random(1, :scale)
 \set tid random(1, 10 * :scale)

@@ -1,0 +1,101 @@
+"""Print the figures of a saved run, and write its CSV, Markdown and HTML files again."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import functools
+import sys
+import textwrap
+from pathlib import Path
+from typing import Iterable, Sequence
+
+from bufscale import packages, paths, process
+from bufscale.cli import Failure, run_main, say
+
+from . import page, report, results, summary
+from .plan import Case
+from .results import Results
+
+_CASE = ("workload", "pool_mb", "clients", "protocol", "pin", "cpus")
+
+
+@functools.lru_cache(None)
+def _has(python: str, module: str) -> bool:
+    return process.succeeds([python, "-c", f"import {module}"])
+
+
+def python_with(module: str) -> str | None:
+    """The distribution's packages are often for its own Python alone."""
+    return next((python for python in (sys.executable, "/usr/bin/python3")
+                 if _has(python, module)), None)
+
+
+def need(module: str) -> packages.Need:
+    def probe() -> bool:
+        _has.cache_clear()
+        return python_with(module) is not None
+    return packages.Need(module, probe, f"python3-{module}", f"python3-{module}")
+
+
+def _write_csv(file: Path, heading: Sequence[str],
+               rows: Iterable[tuple[Case, Sequence[object]]]) -> None:
+    with file.open("w", newline="", encoding="utf-8", errors="replace") as sink:
+        writer = csv.writer(sink)
+        writer.writerow([*_CASE, *heading])
+        for case, cells in rows:
+            # A spreadsheet would take such text for a formula.
+            writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(
+                ("=", "+", "-", "@")) else cell
+                for cell in [*(getattr(case, name) for name in _CASE), *cells])
+
+
+def _csv(directory: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
+    _write_csv(directory / "rounds.csv", ["block", "round", "side", "tps"], (
+        (saved.plan.cases[one.case], [one.block, i, side, tps]) for one in saved.blocks
+        for side, measured in one.sides.items() for i, tps in enumerate(measured.tps)))
+    _write_csv(directory / "sides.csv", [
+        "side", "tps", *(f"p{p}_us" for p in summary.PERCENTILES), "cpu_us", "miss_ratio",
+        "round_spread", "client_spread", "waits"], (
+        (row.case, [side, one.tps, *one.latency_us, one.cpu_us, one.miss_ratio, one.round_spread,
+                    one.client_spread, " ".join(f"{e}={s:.3f}" for e, s in one.waits.items())])
+        for row in rows for side, one in row.sides.items()))
+    _write_csv(directory / "ratios.csv", [
+        "side", "against", "ratio", "low", "high", "p", "adjusted_p", "different"], (
+        (row.case, [one.side, one.against, one.median, *(one.interval or (None, None)), one.p,
+                    one.adjusted_p, {"?": "", "~": "no"}.get(one.verdict, "yes")])
+        for row in rows for one in row.ratios))
+
+
+def publish(file: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
+    for table in reversed(report.tables(saved.plan, rows)):  # the main one stays on the screen
+        print(f"\n{table.title}\n{report.columns(table.rows)}\n{textwrap.fill(table.note, 100)}")
+    print("", *report.remarks(saved, rows), sep="\n", flush=True)
+    _csv(file.parent, saved, rows)
+    file.with_name("report.md").write_text(report.markdown(saved, rows), "utf-8", "replace")
+    if python := python_with("matplotlib"):
+        process.run([python, "-m", "bufbench.plots", file.absolute()],
+                    env={"PYTHONPATH": f"{paths.REPO / 'bench'}:{paths.REPO / 'scripts'}"})
+    else:
+        page.write(file, saved, rows, [])
+        say("report.html has no plots, for want of Matplotlib. "
+            f"`{process.show(['bench/run.sh', 'report', file.parent])}` installs it and adds them.")
+    print(f"The report, as report.html and report.md, and every round are in {file.parent}")
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(prog="bench/run.sh report", description=__doc__)
+    flags.add_argument("directory", type=Path, metavar="DIR", help=f"that holds {results.FILE}")
+    file = results.locate(flags.parse_args().directory)
+    saved = results.load(file)
+    if not saved.blocks:
+        raise Failure(f"{file} holds no finished round.")
+    try:
+        packages.require(need("matplotlib"))
+    except Failure as failure:  # the tables do without
+        say(f"warning: {failure}")
+    publish(file, saved, summary.summarise(saved))
+
+
+if __name__ == "__main__":
+    run_main(main)

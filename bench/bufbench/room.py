@@ -1,0 +1,85 @@
+"""Whether the machine has room for a plan: memory, huge pages, disk, files and processes."""
+
+from __future__ import annotations
+
+import math
+import os
+import resource
+import shutil
+from pathlib import Path
+
+from bufscale.cli import Failure
+
+from . import machine
+from .machine import MB
+from .plan import Plan, data_bytes
+
+
+class TooSmall(Failure):
+    """A smaller scale might fit."""
+
+
+def _require(what: str, needed: int, available: int) -> None:
+    if needed > available:
+        raise TooSmall(f"too little {what}: this run needs {needed // MB:,}MB and "
+                       f"{available // MB:,}MB is available. Try a smaller --scale.")
+
+
+def require_memory(needed: int) -> None:
+    _require("memory", needed, machine.available_memory())
+
+
+def require_disk(directory: Path, needed: int) -> None:
+    _require(f"disk space in {directory} (TMPDIR)", needed, shutil.disk_usage(directory).free)
+
+
+def _require_huge_pages(needed: int) -> None:
+    total, free, size = machine.huge_pages()
+    pages = math.ceil(needed / size)
+    if pages > free:
+        raise Failure(f"too few huge pages: this run needs {pages:,} and {free:,} are free. "
+                      f"As root, run `sysctl vm.nr_hugepages={total - free + pages}`.")
+
+
+def raise_limits(plan: Plan) -> None:
+    """Of this process, and so of its children."""
+    clients = max(case.clients for case in plan.cases)
+    limits = [(resource.RLIMIT_NOFILE, clients + len(machine.cpus()) + 100, "open files", "-n")]
+    if os.geteuid() != 0:
+        limits.append((resource.RLIMIT_NPROC, len(plan.arms) * (2 * clients + 20),
+                       "processes", "-u"))
+    for limit, needed, what, flag in limits:
+        soft, hard = resource.getrlimit(limit)
+        if 0 <= hard < needed:
+            raise Failure(f"{clients} clients need {needed} {what}, and the limit is {hard}. "
+                          f"Raise `ulimit -H {flag}`, or give fewer --clients.")
+        if 0 <= soft < needed:
+            resource.setrlimit(limit, (needed, hard))
+
+
+def check(plan: Plan, scratch: Path, loads: int) -> Path:
+    """Refuse a plan that has no room, or say where the writers' copies of the data go."""
+    data = data_bytes(plan.scale)
+    memory = huge = logs = copies = 0
+    for group in plan.groups():
+        servers, pool = plan.servers(group), group[0].pool_mb * MB
+        # WAL or pgbench's log, at a generous 5MB a second from each busy CPU.
+        written = len(plan.arms_in(group)) * max(
+            int(5 * MB * min(case.clients, len(case.cpu_list)) * plan.busy_seconds(0, case))
+            for case in group)
+        copied = len(servers) * data + written if plan.writes(group) else 0
+        on_huge = sum(plan.server_settings(arm, group).get("huge_pages", "").lower()
+                      in ("on", "true", "yes", "1") for arm in servers)
+        shared = pool + pool // 25 + 64 * MB
+        # A backend has page tables of its own for the pool.
+        backends = len(plan.arms_in(group)) * max(case.clients for case in group) * (
+            3 * MB + (0 if on_huge == len(servers) else pool // 512))
+        memory = max(memory, copied + backends + (len(servers) - on_huge) * shared)
+        huge, logs, copies = max(huge, on_huge * shared), max(logs, written), max(copies, copied)
+    require_memory(loads * data + memory)
+    _require_huge_pages(huge)
+    tmpfs = machine.SHARED_MEMORY
+    in_memory = tmpfs.is_dir() and shutil.disk_usage(tmpfs).free > copies + 64 * MB
+    require_disk(scratch, loads * data + len(plan.arms) * data_bytes(0) + logs
+                 + (0 if in_memory else copies))
+    return tmpfs if in_memory else scratch
