@@ -68,6 +68,10 @@ def _parent_if_alive(pid: int) -> int | None:
     return None if state == b"Z" else int(parent)
 
 
+def _alive(pids: list[int]) -> list[int]:
+    return [pid for pid in pids if _parent_if_alive(pid) is not None]
+
+
 class Cluster:
     """A data directory and its server, which does not outlive the `with` block.
 
@@ -217,12 +221,15 @@ class Cluster:
         self._postmaster.wait()
         self._postmaster = None
         deadline = time.monotonic() + grace
-        while orphans := [pid for pid in orphans if _parent_if_alive(pid) is not None]:
-            if time.monotonic() >= deadline:
+        try:
+            while time.monotonic() < deadline and (orphans := _alive(orphans)):
+                time.sleep(_POLL_SECONDS)
+        finally:  # on Ctrl-C too: nobody else knows of them
+            while orphans := _alive(orphans):
                 for pid in orphans:
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
+                time.sleep(_POLL_SECONDS)
 
     def restart(self, install: Install | None = None, mode: str = "fast") -> None:
         self.stop(mode)
