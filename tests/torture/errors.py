@@ -15,7 +15,8 @@ CONFLICT = "recovery conflict"
 CREATE_DATABASE = "failed CREATE DATABASE clean-up"
 DATABASE_BUSY = "database still in use"
 OUTAGE = "connection lost to a kill"  # told by its time, not by its text
-ORPHAN = "exit without a postmaster"
+ORPHAN = "orphan lost its workers"
+ORPHAN_CRASH = "orphan crashed on its way out"
 RESTART = "start or stop"
 AUTOVACUUM = "autovacuum came late"
 WORKER = "parallel worker lost its leader"
@@ -31,11 +32,7 @@ _PATTERNS = {
                      "\n.*STATEMENT: +CREATE DATABASE",
     # DROP DATABASE gives a backend five seconds to leave, which a busy machine can overrun.
     DATABASE_BUSY: "is being accessed by other users",
-    ORPHAN: "due to unexpected postmaster exit|postmaster exited during a parallel"
-            "|lost connection to parallel worker|parallel worker failed to initialize"
-            # The one assertion that may fail, as it does in stock 18.6: a wait in the abort of an
-            # orphan's transaction calls proc_exit() again, and the abort is never finished.
-            r'|TRAP: failed Assert\("!IsTransactionOrTransactionBlock\(\)"\), File: "\S*pgstat\.c"',
+    ORPHAN: "lost connection to parallel worker|parallel worker failed to initialize",
     RESTART: "the database system is (starting up|shutting down|in recovery mode|not yet accepting)"
              "|terminating (autovacuum|walreceiver) process due to administrator command"
              "|could not (connect|send end-of-streaming message) to (the )?primary"
@@ -43,13 +40,14 @@ _PATTERNS = {
     AUTOVACUUM: "autovacuum worker: FATAL: .*(database \\S+ does not exist|invalid database)"
                 "|autovacuum worker (took too long to start|started without a worker entry)",
     # In the log only. While the leader lives, it raises the error again and is judged for it.
-    WORKER: "parallel worker: (ERROR|FATAL): ",
+    # A worker's lines lack our prefix while it takes over the leader's settings.
+    WORKER: 'parallel worker: (ERROR|FATAL): |terminating background worker "parallel worker"',
     # After a crash, and on a standby after a CREATE DATABASE that failed early.
     DROP_REPLAYED: 'startup: WARNING: +(could not open directory "base/|some useless files)',
 }
 
-_COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL|TRAP): ")
-_DISASTER = re.compile(r"PANIC:|Sanitizer|runtime error:")
+_COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL):  ")
+_DISASTER = re.compile(r"TRAP:|PANIC:|Sanitizer|runtime error:")
 _DEATH = re.compile(r"\(PID (\d+)\) (was terminated by signal|exited with exit code (?![01]$))")
 
 
@@ -58,10 +56,19 @@ def name_of(message: str, allowed: Collection[str]) -> str | None:
     return next((name for name in allowed if re.search(_PATTERNS[name], message)), None)
 
 
-def check_log(log: Path, allowed: Collection[str], killed: Collection[int]) -> None:
-    """Fail on an assertion, a crash that we did not cause, or a complaint that is not allowed."""
+def crashes(text: str) -> int:
+    return len(_DISASTER.findall(text))
+
+
+def check_log(log: Path, allowed: Collection[str], killed: Collection[int], excused: slice) -> None:
+    """Fail on an assertion, a crash that we did not cause, or a complaint that is not allowed.
+
+    `excused` is a range of the log's bytes that is not judged.
+    """
+    text = bytearray(log.read_bytes())
+    del text[excused]
     bad = []
-    for line in re.split(r"\n(?!.*STATEMENT: )", log.read_text(errors="replace")):
+    for line in re.split(r"\n(?!.*STATEMENT: )", text.decode(errors="replace")):
         death = _DEATH.search(line)
         if (_DISASTER.search(line) or (death and int(death[1]) not in killed)
                 or (_COMPLAINT.search(line) and not name_of(line, allowed))):

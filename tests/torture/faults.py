@@ -66,8 +66,16 @@ def kill_background_writer(round: Round) -> None:
 
 
 def kill_postmaster(round: Round) -> None:
+    # An orphan calls proc_exit() from whatever wait it is in, even in the middle of a commit or an
+    # abort. In stock too, that can end in a failed assertion or a PANIC, and leave others stuck.
+    # So what the orphans log is counted and not judged. What they acknowledge must still last.
+    log = round.primary.log
     with _outage(round):
-        round.primary.kill(grace=30)  # PostgreSQL does not promise that every orphan leaves
+        start = log.stat().st_size
+        round.primary.kill(grace=30)
+        round.orphaned = slice(start, log.stat().st_size)
+        round.load.errors[errors.ORPHAN_CRASH] = errors.crashes(
+            log.read_bytes()[round.orphaned].decode(errors="replace"))
         round.primary.start(timeout=math.inf)
 
 

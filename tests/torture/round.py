@@ -53,6 +53,7 @@ class Round:
         self.plan = todo
         self.rng = todo.random("fault")
         self.killed: list[int] = []
+        self.orphaned = slice(0)  # the part of the primary's log that had no postmaster
         self.settings_changed: list[str] = []
         self._template = template
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
@@ -198,6 +199,6 @@ class Round:
 
     def _check_logs(self) -> None:
         also = [errors.RESTART, errors.AUTOVACUUM, errors.WORKER, errors.DROP_REPLAYED]
-        for load in (self.load, self.reads):
+        for load, excused in ((self.load, self.orphaned), (self.reads, slice(0))):
             if load.cluster.log.exists():
-                errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed)
+                errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed, excused)
