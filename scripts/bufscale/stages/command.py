@@ -27,6 +27,8 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               programs.series, postgres.prepare),
         Stage("scripts", "the tests of scripts/ and bench/", 20,
               programs.scripts, programs.prepare_guest),
+        Stage("lookup", "the lock-free lookup: properties, a threaded stress test, a spin model",
+              15, programs.lookup, programs.prepare_lookup),
         Stage("build", "the assertion build draws no compiler warning", 20,
               postgres.compiles, postgres.prepare),
         Stage("regress", "PostgreSQL's regression suite", 25, postgres.regress, postgres.prepare),
@@ -40,7 +42,8 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               notes=r"^(Skipping|Rounds|Transactions|Torture passed)"),
         Stage("dropin", "stock and patched share data, WAL and extension binaries", 30,
               programs.dropin, programs.prepare_dropin),
-        Stage("bench", "a smoke run of bench/run.sh", 30, programs.bench, postgres.prepare),
+        Stage("bench", "a smoke run of bench/run.sh", 30, programs.bench,
+              programs.prepare_lookup),
     ]
 
 

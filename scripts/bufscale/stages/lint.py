@@ -44,7 +44,7 @@ def _ours(language: str, directories: Sequence[str] = _DIRECTORIES) -> list[Path
     return [path for path in found if _language(path) == language]
 
 
-def _configured(stock: Path) -> Path:
+def configured(stock: Path) -> Path:
     """A build directory with just pg_bsd_indent and the generated headers: seconds, not minutes."""
     home = build.builds_dir() / f"lint-{stock.name}"
     with paths.locked(home / "lock"):
@@ -69,14 +69,14 @@ def _tool(command: process.Command, cwd: Path = REPO) -> None:
 
 
 def _pgindent(stock: Path, typedefs: Path, *arguments: str | Path) -> None:
-    indent = _configured(stock) / _INDENT / "pg_bsd_indent"
+    indent = configured(stock) / _INDENT / "pg_bsd_indent"
     with tempfile.TemporaryDirectory(prefix="bufscale-") as scratch:  # it writes where it runs
         _tool(["perl", stock / "src/tools/pgindent/pgindent", f"--indent={indent}",
                f"--typedefs={typedefs}", *arguments], Path(scratch))
 
 
 def _cppcheck(stock: Path, overlay: Path, sources: list[Path]) -> None:
-    includes = [tree / "src/include" for tree in (REPO, overlay, _configured(stock), stock)]
+    includes = [tree / "src/include" for tree in (REPO, overlay, configured(stock), stock)]
     result = process.run(
         ["cppcheck", "--quiet", "--enable=warning,performance,portability", "--inline-suppr",
          "--std=c99", "--template={file}:{line}: {severity}: {message} [{id}]",

@@ -14,6 +14,8 @@ from . import postgres
 from .runner import Skip, call
 
 _PYTHONPATH = f"{REPO / 'scripts'}:{REPO / 'tests'}"
+LOOKUP_NEEDS = (packages.program("spin"),
+                packages.header("urcu/rculfhash.h", "liburcu-dev", "userspace-rcu-devel"))
 
 
 def _unittest(directory: str) -> process.Command:
@@ -38,12 +40,21 @@ def prepare_dropin() -> None:
     packages.require(packages.program("abidiff", "abigail-tools", "libabigail"))
 
 
+def prepare_lookup() -> None:
+    postgres.prepare()
+    packages.require(*LOOKUP_NEEDS)
+
+
 def series() -> None:
     call([REPO / "scripts/series", "check"])
 
 
 def scripts() -> None:
     call(_unittest("tests"), cwd=REPO)
+
+
+def lookup() -> None:
+    call(_unittest("tests/lookup"), cwd=REPO)
 
 
 def dropin() -> None:
@@ -75,3 +86,6 @@ def torture(flags: Sequence[str]) -> None:
 def bench() -> None:
     with paths.scratch_dir() as scratch:
         call([REPO / "bench/run.sh", "--quick", "--rounds=6", "--out", scratch / "results"])
+        (scratch / "loop.lis").write_text("0 100 0 0\n" * 3)
+        call([REPO / "bench/run.sh", "micro", "--case=*", "--pool=16MB", "--blocks=1", "--rounds=1",
+              "--trace", scratch / "loop.lis", "--trace-pools=64", "--out", scratch / "micro"])
