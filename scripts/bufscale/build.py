@@ -28,7 +28,7 @@ _CONFIGURED_PREFIX = "/usr/local/pgsql"
 _RELOCATABLE = ("--disable-rpath", "LDFLAGS_EX=-Wl,-rpath,'$$ORIGIN/../lib'",
                 "LDFLAGS_SL=-Wl,-rpath,'$$ORIGIN'")
 _DIRECTORY_FLAG = re.compile(r"--(prefix|exec-prefix|\w+dir)(=|$)")
-_COMPILER_VARIABLES = ("CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "LIBS", "COPT", "PROFILE")
+COMPILER_VARIABLES = ("CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "LIBS", "COPT", "PROFILE")
 _TEST_MODULES = ("src/test/modules/injection_points", "src/test/modules/test_bufscale")
 _MANIFEST = "share/bufscale-files"
 
@@ -145,7 +145,7 @@ def _input(spec: BuildSpec) -> _Input:
                   patches.digest(series))
 
 
-def _require_packages(spec: BuildSpec) -> None:
+def require_packages(spec: BuildSpec) -> None:
     flags = spec.configure_flags
     needs = [git.NEED, packages.program("cc", "gcc", "gcc"), packages.program("make"),
              packages.program("bison"), packages.program("flex"),
@@ -293,13 +293,13 @@ def _check_request(spec: BuildSpec) -> None:
 def ensure_build(spec: BuildSpec) -> Build:
     """Bring the build up to date, doing no more than what has changed calls for."""
     _check_request(spec)
-    _require_packages(spec)
+    require_packages(spec)
     wanted = _input(spec)
     flags = _configure_flags(spec, wanted.base)
     label = spec.name or wanted.label + ("-assert" if spec.assertions else "")
     # Two checkouts never share a patched slot: one would rebuild it under the other's tests.
     key = files.digest([str(wanted.base), str(wanted.owner), flags,
-                        *map(os.environ.get, _COMPILER_VARIABLES)])
+                        *map(os.environ.get, COMPILER_VARIABLES)])
     slot = builds_dir() / f"{label}-{key[:8]}"
     prefix = spec.prefix.absolute() if spec.prefix else slot / "install"
     build = Build(slot, Install(prefix), flags, files.digest([key, wanted.state]))

@@ -72,6 +72,12 @@ def _alive(pids: list[int]) -> list[int]:
     return [pid for pid in pids if _parent_if_alive(pid) is not None]
 
 
+def children_of(parent: int) -> list[int]:
+    """The process ids of a process's living children."""
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [pid for pid in pids if _parent_if_alive(pid) == parent]
+
+
 class Cluster:
     """A data directory and its server, which does not outlive the `with` block.
 
@@ -136,8 +142,7 @@ class Cluster:
 
     def children(self) -> list[int]:
         """The process ids of the postmaster's children."""
-        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [pid for pid in pids if _parent_if_alive(pid) == self.pid]
+        return children_of(self.pid)
 
     def initdb(self, *options: str) -> None:
         """Create the data directory, with checksums whatever the version's default."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import re
 import shutil
@@ -35,8 +36,9 @@ _SANITIZER_ENV = {
 _SANITIZER_REPORT = re.compile(r"ERROR: AddressSanitizer|: runtime error: ")
 
 
+@functools.lru_cache(maxsize=None)  # most stages ask
 def prepare() -> None:
-    build._require_packages(ASSERTIONS)
+    build.require_packages(ASSERTIONS)
     packages.require(packages.program("ccache"),
                      packages.program("prove", "perl", "perl-Test-Harness perl-Test-Simple"))
     source.ensure_source()

@@ -119,7 +119,6 @@ def _end_children() -> None:
     with contextlib.suppress(ChildProcessError):  # none is left
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for pid in [int(n) for n in os.listdir("/proc") if n.isdigit()
-                            if cluster._parent_if_alive(int(n)) == os.getpid()]:
+                for pid in cluster.children_of(os.getpid()):
                     os.kill(pid, signal.SIGQUIT if time.monotonic() < deadline else signal.SIGKILL)
                 time.sleep(_POLL_SECONDS)

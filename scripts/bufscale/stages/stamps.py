@@ -18,7 +18,7 @@ def _stamp(name: str, upto: int | None) -> Path:
         patches.digest(patches.patch_files()[:upto]),
         [Path(module.__file__ or "").read_bytes() for module in (postgres, build)],
         process.output(["cc", "--version"]),
-        [os.environ.get(variable) for variable in build._COMPILER_VARIABLES]])
+        [os.environ.get(variable) for variable in build.COMPILER_VARIABLES]])
     return paths.cache_dir() / "passed" / f"{name}-{key[:16]}"
 
 
