@@ -6,4 +6,5 @@ case ${1-} in
     report) module=publish; shift;;
     *) module=throughput;;
 esac
+export PYTHONIOENCODING=:replace  # a workload's name may not fit the locale
 PYTHONPATH="$bench:$bench/../scripts" exec python3 -m "bufbench.$module" "$@"

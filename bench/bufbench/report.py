@@ -157,6 +157,7 @@ def setup(saved: Results) -> list[str]:
             f"Started: {saved.started}",
             f"Machine: {host['cpu']}, {host['cpus']} CPU(s), {host['numa_nodes']} NUMA node(s), "
             f"{host['memory_mb'] / 1024:.0f}GB, Linux {host['kernel']}", *outline(plan),
+            *(f"{name}: {workload.title}" for name, workload in plan.workloads.items()),
             *(f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]}"
               for name, build in saved.builds.items()),
             *(f"upto{step + 1} adds {patch}" for step, patch in enumerate(plan.ladder)),
