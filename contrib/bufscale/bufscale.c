@@ -19,7 +19,6 @@
 #include "storage/buf_clock.h"
 #include "storage/buf_evict.h"
 #include "storage/buf_freelist.h"
-#include "storage/buf_lookup.h"
 #include "storage/buf_partition.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -169,7 +168,6 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_freelist_stats(fcinfo);
 	put_clock_stats(fcinfo);
 	put_evict_stats(fcinfo);
-	put_stat(fcinfo, "hints_restored", BufferLookupHintsRestored());
 
 	return (Datum) 0;
 }

@@ -19,7 +19,8 @@
  * fingerprint.  No fingerprint is zero; a word of zero is an empty slot.
  * Short hints keep the table small enough to stay in the CPU's caches: 8
  * bytes per buffer.  With 2GB of buffers one search in 2,000 meets a false
- * candidate, with 128GB one in 32, and with 1TB one in 4.
+ * candidate, with 128GB one in 32, and with 1TB one in 4; and as many
+ * deletions take another hint with them.
  *
  * There are no locks and no barriers, and every function makes one pass over
  * one bucket.  All that we rely on is:
@@ -197,8 +198,8 @@ BufferHintsNext(const BufferHints *hints, BufferHintSearch *search)
 
 /*
  * Add a hint, and return whether it was missing.  If the bucket is full,
- * another hint is lost; taking the slots in turn ensures that two busy pages
- * do not keep displacing each other.
+ * another hint is lost; the slot varies with the buffer and from call to call,
+ * so that two busy pages do not keep displacing each other.
  */
 static inline bool
 BufferHintsInsert(BufferHints *hints, uint32 hashcode, int buf_id)
@@ -218,7 +219,7 @@ BufferHintsInsert(BufferHints *hints, uint32 hashcode, int buf_id)
 	if (empty != 0)
 		slot = pg_rightmost_one_pos32(empty);
 	else
-		slot = hints->next_to_replace++ % BUFFER_HINTS_PER_BUCKET;
+		slot = (buf_id + hints->next_to_replace++) % BUFFER_HINTS_PER_BUCKET;
 
 	pg_atomic_write_u32(&search.bucket->slots[slot], word);
 	return true;

@@ -34,7 +34,10 @@ extern void BufferLookupShmemInit(void);
 extern void BufferLookupEntered(uint32 hashcode, int buf_id);
 extern void BufferLookupRemoved(uint32 hashcode);
 extern void BufferLookupFound(uint32 hashcode, int buf_id);
-extern uint64 BufferLookupHintsRestored(void);
+
+/* The buffers that this process last prefetched, by buf_id modulo the size */
+#define BUFFER_LOOKUP_RECENT	256
+extern PGDLLIMPORT int BufferLookupRecent[BUFFER_LOOKUP_RECENT];
 
 #if defined(__GNUC__)
 #define buffer_prefetch(address)	__builtin_prefetch(address)
@@ -42,29 +45,57 @@ extern uint64 BufferLookupHintsRestored(void);
 #define buffer_prefetch(address)	((void) (address))
 #endif
 
+/* Fetch 256 bytes, as lines of 64. */
+static pg_always_inline void
+buffer_prefetch_256(const char *address)
+{
+	buffer_prefetch(address);
+	buffer_prefetch(address + 64);
+	buffer_prefetch(address + 128);
+	buffer_prefetch(address + 192);
+}
+
 /*
  * In a large pool, the descriptor and the page are each a cache miss and a TLB
  * miss.  Start on the page now, so that they overlap; after the pin and the
  * content lock, which are barriers, it would be too late.
  *
- * Every reader wants the header, and an index wants the special space at the
- * other end, which also lies in another 4kB memory page.
+ * Every reader wants the header, and most go on to the line pointers after it;
+ * a binary search would miss on them one at a time.  The first kilobyte has
+ * nearly all of a heap page's and most of an index page's.  Beyond that, what large
+ * pools gain, pages that are cached anyway lose.  An index also wants the
+ * special space at the other end, which lies in another 4kB memory page.
+ *
+ * We leave alone a page that we have seen lately.  Either it is in our cache,
+ * or it is a hot spot that others write, and then we would be taking its lines
+ * away from the holder of the content lock.
  */
 static pg_always_inline void
 BufferLookupPrefetch(int buf_id)
 {
 	const char *page = BufferBlocks + (Size) buf_id * BLCKSZ;
+	int		   *recent = &BufferLookupRecent[(uint32) buf_id % BUFFER_LOOKUP_RECENT];
 
-	buffer_prefetch(page);
+	if (*recent == buf_id)
+		return;
+	*recent = buf_id;
+
+	/* Spelled out, since compilers would not unroll a loop. */
+	buffer_prefetch_256(page);
+	buffer_prefetch_256(page + 256);
+	buffer_prefetch_256(page + 512);
+	buffer_prefetch_256(page + 768);
 	buffer_prefetch(page + BLCKSZ - 1);
 }
 
 /*
  * Steps 1 and 2: return a buffer that seemed to hold the page a moment ago, or
  * NULL.  Neither answer can be relied on.
+ *
+ * Pass will_read if you mean to look at the page.
  */
 static pg_always_inline BufferDesc *
-BufferLookupCandidate(const BufferTag *tag, uint32 hashcode)
+BufferLookupCandidate(const BufferTag *tag, uint32 hashcode, bool will_read)
 {
 	BufferHintSearch search;
 	int			buf_id;
@@ -77,7 +108,8 @@ BufferLookupCandidate(const BufferTag *tag, uint32 hashcode)
 	{
 		BufferDesc *buf = GetBufferDescriptor(buf_id);
 
-		BufferLookupPrefetch(buf_id);
+		if (will_read)
+			BufferLookupPrefetch(buf_id);
 		if (likely(BufferTagsEqual(&buf->tag, tag)))
 			return buf;
 	}

@@ -32,18 +32,19 @@
  * tag, so that a buffer has two, but we never look at entries.
  *
  * ONLY VALID: between steps 2 and 3 the buffer can be evicted and filled with
- * another page, and come back to the very same state word.  The reader then
- * holds a stray pin until step 4.  On a valid buffer that is harmless, since
- * the background writer may pin any such buffer at any time.  On another it is
- * not: the taker of a victim counts on having the only pin.
+ * another page, and the state word need not show it.  The reader then holds a
+ * stray pin until step 4, and leaves one use counted.  On a valid buffer that
+ * is harmless: any process may pin a valid page that it has no lock on, as the
+ * checkpointer does, so all code has to put up with foreign pins.  On another
+ * buffer it is not: the taker of a victim counts on having the only pin.
  *
  * BRIEF STRAYS: no interrupt is processed between steps 3 and 4, or a standby
  * could cancel a query for a pin on a page that it never wanted.  The pin is
  * dropped by UnpinBuffer(), which wakes a waiter for a cleanup lock.
  *
  * A hint is added when a page is entered and removed when it is deleted.  One
- * that was lost, to a full bucket or a race, comes back at the next locked hit.
- * All three happen under the page's mapping lock, so no hint outlives its page.
+ * that was lost, to a full bucket, a race or the deletion of a look-alike,
+ * comes back at the next locked hit.  All three happen under the page's mapping lock, so no hint outlives its page.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -57,13 +58,6 @@
 #include "miscadmin.h"
 #include "storage/buf_lookup.h"
 
-/* The hint table follows this, in the same allocation. */
-typedef union BufferLookupCounters
-{
-	pg_atomic_uint64 hints_restored;
-	char		pad[PG_CACHE_LINE_SIZE];
-} BufferLookupCounters;
-
 /*
  * GUC variable.  Hints are kept up to date regardless, so processes need not
  * agree on it.
@@ -72,28 +66,24 @@ bool		bufscale_lockfree_lookup = true;
 
 BufferHints BufferLookupHints;
 
-static BufferLookupCounters *counters = NULL;
+int			BufferLookupRecent[BUFFER_LOOKUP_RECENT];
 
 Size
 BufferLookupShmemSize(void)
 {
-	return CACHELINEALIGN(add_size(sizeof(BufferLookupCounters),
-								   BufferHintsSize(NBuffers)));
+	return CACHELINEALIGN(BufferHintsSize(NBuffers));
 }
 
 void
 BufferLookupShmemInit(void)
 {
 	bool		found;
+	void	   *space = ShmemInitStruct("Buffer Lookup Hints",
+										BufferHintsSize(NBuffers), &found);
 
-	counters = ShmemInitStruct("Buffer Lookup Hints", BufferLookupShmemSize(),
-							   &found);
-	BufferHintsAttach(&BufferLookupHints, counters + 1, NBuffers);
+	BufferHintsAttach(&BufferLookupHints, space, NBuffers);
 	if (!found)
-	{
-		pg_atomic_init_u64(&counters->hints_restored, 0);
 		BufferHintsInit(&BufferLookupHints);
-	}
 }
 
 /*
@@ -123,13 +113,6 @@ BufferLookupRemoved(uint32 hashcode)
 void
 BufferLookupFound(uint32 hashcode, int buf_id)
 {
-	if (bufscale_lockfree_lookup &&
-		BufferHintsInsert(&BufferLookupHints, hashcode, buf_id))
-		pg_atomic_fetch_add_u64(&counters->hints_restored, 1);
-}
-
-uint64
-BufferLookupHintsRestored(void)
-{
-	return pg_atomic_read_u64(&counters->hints_restored);
+	if (bufscale_lockfree_lookup)
+		(void) BufferHintsInsert(&BufferLookupHints, hashcode, buf_id);
 }

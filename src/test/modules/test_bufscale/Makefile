@@ -7,6 +7,7 @@ OBJS = \
 	$(WIN32RES) \
 	test_buffers.o \
 	test_check.o \
+	test_checksum.o \
 	test_hash.o \
 	test_lookup.o
 

@@ -3,6 +3,7 @@
 test_bufscale_sources = files(
   'test_buffers.c',
   'test_check.c',
+  'test_checksum.c',
   'test_hash.c',
   'test_lookup.c',
 )
@@ -42,6 +43,7 @@ tests += {
       't/007_numa.pl',
       't/008_tag_hash.pl',
       't/009_lookup.pl',
+      't/010_checksum.pl',
     ],
   },
 }

@@ -74,6 +74,9 @@ CREATE FUNCTION test_bufscale_set_hints(rel regclass, block int,
     first_buffer int, count int)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_has_hint(rel regclass, block int, buffer int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_read_twice(rel regclass, block int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
@@ -85,3 +88,8 @@ RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_read_while_cancelled(rel regclass, block int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_checksum.c
+
+CREATE FUNCTION test_bufscale_checksums(seed int, OUT fast int, OUT plain int)
+STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

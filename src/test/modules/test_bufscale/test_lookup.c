@@ -54,25 +54,46 @@ test_bufscale_prefetch(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(result.recent_buffer);
 }
 
+static uint32
+page_hash(Oid relid, BlockNumber block)
+{
+	Relation	rel = relation_open(relid, AccessShareLock);
+	BufferTag	tag;
+
+	InitBufferTag(&tag, &rel->rd_locator, MAIN_FORKNUM, block);
+	relation_close(rel, NoLock);
+	return BufTableHashCode(&tag);
+}
+
 /* Replace the hints for a page with count others, true or not. */
 PG_FUNCTION_INFO_V1(test_bufscale_set_hints);
 Datum
 test_bufscale_set_hints(PG_FUNCTION_ARGS)
 {
-	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	uint32		hashcode = page_hash(PG_GETARG_OID(0), PG_GETARG_INT32(1));
 	uint32		first_id = PG_GETARG_INT32(2) - 1;
-	BufferTag	tag;
-	uint32		hashcode;
-
-	InitBufferTag(&tag, &rel->rd_locator, MAIN_FORKNUM, PG_GETARG_INT32(1));
-	hashcode = BufTableHashCode(&tag);
 
 	BufferHintsDelete(&BufferLookupHints, hashcode);
 	for (int i = 0; i < PG_GETARG_INT32(3); i++)
 		(void) BufferHintsInsert(&BufferLookupHints, hashcode, (first_id + i) % NBuffers);
-
-	relation_close(rel, NoLock);
 	PG_RETURN_VOID();
+}
+
+/* Does a hint for the page name this buffer? */
+PG_FUNCTION_INFO_V1(test_bufscale_has_hint);
+Datum
+test_bufscale_has_hint(PG_FUNCTION_ARGS)
+{
+	uint32		hashcode = page_hash(PG_GETARG_OID(0), PG_GETARG_INT32(1));
+	BufferHintSearch search = BufferHintsSearch(&BufferLookupHints, hashcode);
+	int			buf_id;
+
+	while ((buf_id = BufferHintsNext(&BufferLookupHints, &search)) >= 0)
+	{
+		if (buf_id + 1 == PG_GETARG_INT32(2))
+			PG_RETURN_BOOL(true);
+	}
+	PG_RETURN_BOOL(false);
 }
 
 /*

@@ -103,17 +103,14 @@ reload_with($node, 'bufscale.lockfree_lookup', 'on', $reader, $other);
 
 # Hints that are missing or wrong
 
-my $restored = "SELECT value FROM bufscale_stats WHERE name = 'hints_restored'";
+my $has_hint = "SELECT test_bufscale_has_hint('t', 0, $buffer)";
 
 foreach my $wrong (0, 1, 40)
 {
 	observe("SELECT test_bufscale_set_hints('t', 0, $buffer + 1, $wrong)");
-
-	my $before = observe($restored);
-
-	is($reader->query_safe(reading(0) . ';' . reading(0)),
-		"f\nf", "a page is found with $wrong wrong hints and no right one");
-	is(observe($restored) - $before, 1, 'and its hint is restored, once');
+	is(observe($has_hint), 'f', "a page has $wrong wrong hints and no right one");
+	is($reader->query_safe(reading(0)), 'f', 'it is found all the same');
+	is(observe($has_hint), 't', 'and its hint is restored');
 }
 observe("SELECT test_bufscale_set_hints('t', 0, $buffer, 1)");
 
