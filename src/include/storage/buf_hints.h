@@ -198,8 +198,8 @@ BufferHintsNext(const BufferHints *hints, BufferHintSearch *search)
 
 /*
  * Add a hint, and return whether it was missing.  If the bucket is full,
- * another hint is lost; the slot varies with the buffer and from call to call,
- * so that two busy pages do not keep displacing each other.
+ * another hint is lost; we take the slots in turn, so that two busy pages do
+ * not keep displacing each other.
  */
 static inline bool
 BufferHintsInsert(BufferHints *hints, uint32 hashcode, int buf_id)
@@ -219,7 +219,12 @@ BufferHintsInsert(BufferHints *hints, uint32 hashcode, int buf_id)
 	if (empty != 0)
 		slot = pg_rightmost_one_pos32(empty);
 	else
-		slot = (buf_id + hints->next_to_replace++) % BUFFER_HINTS_PER_BUCKET;
+	{
+		/* Don't let every new process begin with the same slot. */
+		if (hints->next_to_replace == 0)
+			hints->next_to_replace = buf_id;
+		slot = hints->next_to_replace++ % BUFFER_HINTS_PER_BUCKET;
+	}
 
 	pg_atomic_write_u32(&search.bucket->slots[slot], word);
 	return true;
