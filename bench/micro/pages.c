@@ -120,17 +120,20 @@ visit_at_random(struct Worker *worker)
 	worker->misses += BATCH_SIZE - (pgBufferUsage.shared_blks_hit - hits);
 }
 
-/* Each batch reads on from the last, and each backend starts elsewhere. */
+/*
+ * Each batch reads on from the last.  A worker has its own slice of each
+ * relation, or one that caught up with another would follow it and hit.
+ */
 static void
 visit_in_order(struct Worker *worker)
 {
 	static uint64 position = 0;
+	uint32		slice = nblocks / worker->count;
 	int64		hits = pgBufferUsage.shared_blks_hit;
 
-	if (position == 0)
-		position = random_below(worker->random, nrelations * nblocks);
 	for (int i = 0; i < BATCH_SIZE; i++, position++)
-		visit(relations[position / nblocks % nrelations], position % nblocks, ring);
+		visit(relations[position / slice % nrelations],
+			  worker->number * slice + position % slice, ring);
 	worker->misses += BATCH_SIZE - (pgBufferUsage.shared_blks_hit - hits);
 }
 
