@@ -65,6 +65,7 @@ BufferClockHand(int partno)
 extern Size BufferClockShmemSize(void);
 extern void BufferClockShmemInit(void);
 extern BufferDesc *BufferClockSweep(uint32 *buf_state);
+extern int	BufferClockUpcoming(int *count);
 extern double BufferClockLaps(int partno);
 extern uint64 BufferClockVictims(int partno);
 extern uint64 BufferClockAllocations(int partno);

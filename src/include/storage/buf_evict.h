@@ -18,6 +18,7 @@
 extern Size BufferEvictShmemSize(void);
 extern void BufferEvictShmemInit(void);
 extern int	BufferEvictBegin(BufferTag *tag, uint32 hashcode, LWLock **held);
+extern void BufferEvictPrefetch(uint32 hashcode);
 extern void BufferEvictCounts(uint64 *waits, uint64 *found);
 
 /* Release the lock that BufferEvictBegin() took, if it took one. */

@@ -161,6 +161,12 @@ BufferHintsMatch(BufferHintBucket *bucket, uint32 mask, uint32 value)
 #endif
 }
 
+static inline BufferHintBucket *
+BufferHintsBucket(const BufferHints *hints, uint32 hashcode)
+{
+	return &hints->buckets[((uint64) hashcode * hints->nbuckets) >> 32];
+}
+
 /* Begin a search for the hints with this hash. */
 static inline BufferHintSearch
 BufferHintsSearch(const BufferHints *hints, uint32 hashcode)
@@ -168,7 +174,7 @@ BufferHintsSearch(const BufferHints *hints, uint32 hashcode)
 	BufferHintSearch search;
 	uint32		fingerprint = hashcode << hints->id_bits;
 
-	search.bucket = &hints->buckets[((uint64) hashcode * hints->nbuckets) >> 32];
+	search.bucket = BufferHintsBucket(hints, hashcode);
 	search.fingerprint = fingerprint != 0 ? fingerprint : ~hints->id_mask;
 	search.matches = BufferHintsMatch(search.bucket, ~hints->id_mask,
 									  search.fingerprint);

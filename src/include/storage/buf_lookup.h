@@ -15,6 +15,7 @@
 #ifndef BUF_LOOKUP_H
 #define BUF_LOOKUP_H
 
+#include "port/pg_prefetch.h"
 #include "storage/buf_hints.h"
 #include "storage/buf_internals.h"
 #include "storage/bufscale.h"
@@ -39,20 +40,14 @@ extern void BufferLookupFound(uint32 hashcode, int buf_id);
 #define BUFFER_LOOKUP_RECENT	256
 extern PGDLLIMPORT int BufferLookupRecent[BUFFER_LOOKUP_RECENT];
 
-#if defined(__GNUC__)
-#define buffer_prefetch(address)	__builtin_prefetch(address)
-#else
-#define buffer_prefetch(address)	((void) (address))
-#endif
-
 /* Fetch 256 bytes, as lines of 64. */
 static pg_always_inline void
 buffer_prefetch_256(const char *address)
 {
-	buffer_prefetch(address);
-	buffer_prefetch(address + 64);
-	buffer_prefetch(address + 128);
-	buffer_prefetch(address + 192);
+	pg_prefetch_line(address);
+	pg_prefetch_line(address + 64);
+	pg_prefetch_line(address + 128);
+	pg_prefetch_line(address + 192);
 }
 
 /*
@@ -85,7 +80,7 @@ BufferLookupPrefetch(int buf_id)
 	buffer_prefetch_256(page + 256);
 	buffer_prefetch_256(page + 512);
 	buffer_prefetch_256(page + 768);
-	buffer_prefetch(page + BLCKSZ - 1);
+	pg_prefetch_line(page + BLCKSZ - 1);
 }
 
 /*

@@ -67,6 +67,7 @@ extern HASHELEMENT *hash_freelists_get_last(HashFreeLists *fl,
 											uint32 hashvalue);
 extern void hash_freelists_put(HashFreeLists *fl, uint32 hashvalue,
 							   HASHELEMENT *element);
+extern void hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue);
 extern long hash_freelists_num_entries(const HashFreeLists *fl);
 
 extern void hash_freelists_register(HashFreeLists *fl, const char *name);

@@ -267,6 +267,19 @@ BufferClockSweep(uint32 *buf_state)
 }
 
 /*
+ * The first of the *count consecutive buffers that this process will inspect
+ * next.  The count may be zero.
+ */
+int
+BufferClockUpcoming(int *count)
+{
+	const BufferPartition *part = GetBufferPartition(claim_partno);
+
+	*count = Min(claim_left, part->first + part->nbuffers - claim_next);
+	return claim_next;
+}
+
+/*
  * Victims that the clock has found in a partition.
  */
 uint64

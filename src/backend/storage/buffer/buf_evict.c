@@ -20,6 +20,7 @@
  */
 #include "postgres.h"
 
+#include "port/pg_prefetch.h"
 #include "storage/aio.h"
 #include "storage/buf_evict.h"
 #include "storage/bufscale.h"
@@ -164,6 +165,12 @@ BufferEvictBegin(BufferTag *tag, uint32 hashcode, LWLock **held)
 	}
 
 	return wait_and_look_again(evict, tag, hashcode, held);
+}
+
+void
+BufferEvictPrefetch(uint32 hashcode)
+{
+	pg_prefetch_line(&EvictLocks[hashcode % NUM_EVICT_LOCKS]);
 }
 
 /*

@@ -39,6 +39,7 @@
  */
 #include "postgres.h"
 
+#include "port/pg_prefetch.h"
 #include "storage/shmem.h"
 #include "utils/hash_freelist.h"
 #include "utils/injection_point.h"
@@ -263,6 +264,12 @@ hash_freelists_put(HashFreeLists *fl, uint32 hashvalue, HASHELEMENT *element)
 	list->nentries--;
 	list_push(list, element, element, 1);
 	SpinLockRelease(&list->mutex);
+}
+
+void
+hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue)
+{
+	pg_prefetch_line(list_for(fl, hashvalue));
 }
 
 /*

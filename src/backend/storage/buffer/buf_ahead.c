@@ -1,0 +1,104 @@
+/*-------------------------------------------------------------------------
+ *
+ * buf_ahead.c
+ *	  Prefetches the cache lines that a buffer miss is about to need.
+ *
+ * Every read copies a page through the CPU's caches, so a process that misses
+ * often finds little of the buffer manager's memory there.  It would wait in
+ * turn for the hints, the exact table and the BufferEvict lock, then for the
+ * victim's descriptor, and for both tables again to delete the victim's entry.
+ * Here we guess those addresses early, so that the waits overlap each other or
+ * the read.
+ *
+ * These are only guesses.  We read descriptors with no lock, and do nothing
+ * with what we see but prefetch.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/buf_ahead.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/pg_prefetch.h"
+#include "storage/buf_ahead.h"
+#include "storage/buf_clock.h"
+#include "storage/buf_evict.h"
+#include "storage/buf_hash.h"
+#include "storage/buf_lookup.h"
+
+/* Enough to get down an index and into the heap, from one miss to the next */
+#define LOOKUPS_AFTER_MISS	8
+
+/*
+ * Under a high miss rate the clock inspects about two buffers per victim.  We
+ * look for the next victim among this many, and fetch as many descriptors
+ * again for the next time that we look.
+ */
+#define VICTIM_HORIZON		3
+
+int			BufferAheadLookups = 0;
+
+/* Fetch a tag's place in both tables. */
+static void
+prefetch_entry(uint32 hashcode)
+{
+	pg_prefetch_line(BufferHintsBucket(&BufferLookupHints, hashcode));
+	BufTablePrefetch(hashcode);
+}
+
+/*
+ * Fetch what it takes to learn that a page is absent, and to enter it.
+ */
+void
+BufferAheadPage(uint32 hashcode)
+{
+	prefetch_entry(hashcode);
+	BufferEvictPrefetch(hashcode);
+}
+
+static void
+prefetch_next_victim(void)
+{
+	int			count;
+	int			first = BufferClockUpcoming(&count);
+
+	for (int i = 0; i < Min(count, 2 * VICTIM_HORIZON); i++)
+		pg_prefetch_line(GetBufferDescriptor(first + i));
+
+	for (int i = 0; i < Min(count, VICTIM_HORIZON); i++)
+	{
+		BufferDesc *buf = GetBufferDescriptor(first + i);
+
+		if (BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&buf->state)) == 0)
+		{
+			prefetch_entry(BufferTagHash(&buf->tag));
+			break;
+		}
+	}
+}
+
+/*
+ * The caller has pinned buf and entered a page for it, and will now read that.
+ */
+void
+BufferAheadAfterMiss(const BufferDesc *buf, BufferAccessStrategy strategy)
+{
+	/* The end of the read signals this. */
+	pg_prefetch_line(BufferDescriptorGetIOCV(buf));
+
+	BufferAheadLookups = LOOKUPS_AFTER_MISS;
+
+	if (strategy == NULL)
+		prefetch_next_victim();
+	else
+	{
+		/* A ring means a scan, which will want the next block. */
+		BufferTag	next = buf->tag;
+
+		next.blockNum++;
+		BufferAheadPage(BufferTagHash(&next));
+	}
+}
