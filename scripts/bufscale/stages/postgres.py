@@ -97,6 +97,8 @@ def ours() -> None:
 def world(server: bool) -> None:
     """One half of `make check-world`: src/test, or every other directory that it covers."""
     built = build.ensure_build(ASSERTIONS)
+    # ecpg's tests write beside their input, even in a VPATH build.
+    process.give_to_server(built.source_dir / "src/interfaces/ecpg/preproc/t")
     makefile = (built.source_dir / "GNUmakefile.in").read_text()
     directories = re.findall(r"call recurse,check-world,([^,]+),", makefile)[0].split()
     _check(built, "--keep-going", "--output-sync=target",
