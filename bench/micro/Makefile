@@ -4,7 +4,8 @@
 PG_CONFIG = pg_config
 
 MODULE_big = bufmicro
-OBJS = bufmicro.o pages.o tables.o
+OBJS = bufmicro.o pages.o streams.o tables.o
+SHLIB_LINK = -lm
 EXTRA_CLEAN = lfht
 
 PG_CFLAGS = -Werror

@@ -4,8 +4,9 @@
  *	  Microbenchmarks that run in a backend; see docs/microbenchmarks.md.
  *
  * This file starts and times the loads.  pages.c has those on the buffer
- * manager, and tables.c those on a hash table alone.  The module calls only
- * what stock PostgreSQL exports, and is fit only for a throw-away server.
+ * manager, and tables.c those on a hash table alone.  streams.c has the
+ * synthetic loads whose misses are counted.  The module calls only what stock
+ * PostgreSQL exports, and is fit only for a throw-away server.
  *
  * Copyright (c) 2026, the bufscale contributors
  *

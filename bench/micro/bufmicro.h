@@ -10,7 +10,10 @@
 #ifndef BUFMICRO_H
 #define BUFMICRO_H
 
+#include "storage/block.h"
+#include "storage/buf.h"
 #include "turn.h"
+#include "utils/relcache.h"
 
 /* Something to time.  Lists of them end with a null name. */
 struct Load
@@ -22,6 +25,9 @@ struct Load
 
 extern const struct Load page_loads[];
 extern const struct Load table_loads[];
+
+extern Relation replay_relation(void);
+extern Buffer make_page(Relation relation, BlockNumber block);
 
 extern void tables_install_hooks(void);
 

@@ -75,7 +75,7 @@ choose_pages(RelFileNumber first, uint32 count, uint32 blocks, uint32 step)
 }
 
 /* Get a page into the pool without any I/O. */
-static Buffer
+Buffer
 make_page(Relation relation, BlockNumber block)
 {
 	Buffer		buffer = ReadBufferExtended(relation, MAIN_FORKNUM, block,
@@ -291,6 +291,13 @@ micro_slowest_miss(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(slowest);
 }
 
+/* The relation whose pages a trace or a synthetic stream refers to */
+Relation
+replay_relation(void)
+{
+	return make_relation(MyDatabaseId, HIT_RELATION);
+}
+
 /*
  * micro_replay(file): the number of misses on a file of block numbers.
  */
@@ -299,7 +306,7 @@ Datum
 micro_replay(PG_FUNCTION_ARGS)
 {
 	char	   *path = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	Relation	relation = make_relation(MyDatabaseId, HIT_RELATION);
+	Relation	relation = replay_relation();
 	FILE	   *file = AllocateFile(path, PG_BINARY_R);
 	int64		hits = pgBufferUsage.shared_blks_hit;
 	int64		references = 0;

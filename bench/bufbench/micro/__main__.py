@@ -22,7 +22,6 @@ from .servers import PAGE_SIZE, Server
 
 VERSION = 1
 _FILE = "micro.json"
-_MAJOR = 18
 _MIN_POOL_PAGES = 2048
 
 
@@ -144,9 +143,7 @@ def main() -> None:
     packages.require(packages.program("cc", "gcc", "gcc"), packages.program("make"))
     compared = sides.prepare(args.baseline, args.patched, args.source, third=False)
     for side in compared:
-        if side.install.major != _MAJOR:
-            raise Failure(f"{side.install.prefix} is PostgreSQL {side.install.version}, and the "
-                          f"microbenchmarks' module is written for {_MAJOR}.")
+        servers.check_major(side.install)
     plan = _with_yardsticks(plan, compared[-1])
 
     rounds: list[timing.Round] = []

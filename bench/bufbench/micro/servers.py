@@ -16,10 +16,12 @@ from bufscale.cluster import Cluster, Install
 PAGE_SIZE = 8192
 LIBURCU = packages.header("urcu/rculfhash.h", "liburcu-dev", "userspace-rcu-devel")
 
+_MAJOR = 18
 _FILE_RELATIONS = range(1_000_000, 1_000_064)  # as in pages.c
 _DATABASE_DIRECTORY = "base/5"  # of the database "postgres"
 _FUNCTIONS = {"micro_prepare(text)": "void", "micro_turn(text, int, int, int8, int8)": "text",
-              "micro_heat()": "void", "micro_slowest_miss()": "int8", "micro_replay(text)": "int8"}
+              "micro_heat()": "void", "micro_slowest_miss()": "int8", "micro_replay(text)": "int8",
+              "micro_stream(text, int, float8, int8, int, int8, int8)": "text"}
 # Without huge pages, since the yardstick has none.
 _SETTINGS = {"shared_preload_libraries": "bufmicro", "fsync": "off", "autovacuum": "off",
              "checkpoint_timeout": "1d", "jit": "off", "huge_pages": "off"}
@@ -53,6 +55,12 @@ def ask(sessions: Sequence[Session], line: str) -> list[str]:
     for session in sessions:
         session.send(line)
     return [session.receive() for session in sessions]
+
+
+def check_major(install: Install) -> None:
+    if install.major != _MAJOR:
+        raise Failure(f"{install.prefix} is PostgreSQL {install.version}, and the "
+                      f"microbenchmarks' module is written for {_MAJOR}.")
 
 
 def has_hints(install: Install) -> bool:
@@ -95,9 +103,10 @@ class Server:
             os.link(file, self._home / "data" / _DATABASE_DIRECTORY / str(number))
 
     @contextlib.contextmanager
-    def backends(self, pool_pages: int, cpus: Sequence[int]) -> Iterator[list[Session]]:
-        """Start the server, with a backend on each of these CPUs."""
-        settings = {**self._settings, "shared_buffers": str(pool_pages),
+    def backends(self, pool_pages: int, cpus: Sequence[int],
+                 extra: Mapping[str, str] | None = None) -> Iterator[list[Session]]:
+        """Start the server with `extra` settings, and a backend on each of these CPUs."""
+        settings = {**self._settings, **(extra or {}), "shared_buffers": str(pool_pages),
                     "max_connections": str(max(100, len(cpus) + 10))}
         with contextlib.ExitStack() as stack:
             cluster = stack.enter_context(Cluster(self._install, self._home / "data", settings))

@@ -1,0 +1,9 @@
+"""The replacement benchmark. docs/replacement-benchmark.md explains it.
+
+__main__    the command
+plan        its flags, and the sides and cases that follow from them
+loads       the synthetic and the SQL loads
+replays     counting misses on traces and synthetic loads, with no I/O
+sql         counting reads and writes under pgbench
+tables      from counts to ratios, and those on the terminal
+"""

@@ -1,0 +1,94 @@
+"""Reads and writes under a fixed number of pgbench's transactions, counted by pg_stat_io."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import Sequence
+
+from bufscale import paths
+from bufscale.cluster import Cluster
+
+from .. import data, machine, monitor
+from ..micro.servers import PAGE_SIZE
+from ..pgbench import Pgbench
+from ..plan import SETTINGS
+from ..sides import Side
+from . import loads
+from .plan import Case, Contender, Counts, check_settings
+
+_CLIENTS = "backend_type = 'client backend'"
+_MEASURES = {"hits": "sum(hits)",
+             "misses": f"sum(read_bytes) / {PAGE_SIZE}",
+             "victims": f"sum(evictions + coalesce(reuses, 0)) FILTER (WHERE {_CLIENTS})",
+             "backend_writes": f"sum(write_bytes) FILTER (WHERE {_CLIENTS}) / {PAGE_SIZE}",
+             "written": f"sum(write_bytes) / {PAGE_SIZE}"}
+
+
+def _load(case: Case) -> loads.Sql:
+    return next(load for load in (*loads.SQL, *loads.WRITES) if load.name == case.load)
+
+
+def _totals(session: monitor.Monitor) -> Counts:
+    columns = ", ".join(f"({measure})::int8" for measure in _MEASURES.values())
+    row = session.ask(f"SELECT {columns} FROM pg_stat_io WHERE object = 'relation'")
+    return dict(zip(_MEASURES, map(int, row.split("|"))))
+
+
+def _checkpoint(session: monitor.Monitor) -> None:
+    """The checkpointer reports its writes after it has answered, so it takes a second one."""
+    session.ask("CHECKPOINT; CHECKPOINT; SELECT 1")
+
+
+class Driver:
+    def __init__(self, builds: Sequence[Side], scratch: Path, scale: int,
+                 cases: Sequence[Case]) -> None:
+        self._pgbench = builds[0].install.program("pgbench")
+        self._scratch, self._scale = scratch, scale
+        self._templates = data.load(builds, self._pgbench, scratch, scale,
+                                    [_load(case).workload() for case in cases])
+
+    def count(self, case: Case, contender: Contender, seed: int) -> Counts:
+        """In a fresh server, on a fresh copy of the data."""
+        load, template = _load(case), self._templates[contender.build.name]
+        writes = load.workload().writes
+        settings = {**SETTINGS, **load.settings, **contender.settings,
+                    "shared_buffers": str(case.pool_pages)}
+        with paths.scratch_dir(self._scratch) as parent:
+            data.clone({contender.build.name: template}, parent, link_tables=not writes)
+            with Cluster(contender.build.install, parent / contender.build.name,
+                         settings) as cluster:
+                cluster.start()
+                with monitor.watch(cluster) as session:
+                    check_settings(contender, lambda query: session.ask(query.rstrip(";")))
+                    counts = self._measure(case, session, seed)
+        template.check_unchanged()
+        return counts
+
+    def _measure(self, case: Case, session: monitor.Monitor, seed: int) -> Counts:
+        load = _load(case)
+        _totals(session)  # so that this session's own misses come before the warm-up
+        self._run(case, session, load.warm_up, 2 * seed)
+        if case.part == "sql":  # in "writes" it would leave the backends clean victims
+            _checkpoint(session)
+        before = _totals(session)
+        work = self._run(case, session, load.length, 2 * seed + 1)
+        after = _totals(session)
+        _checkpoint(session)
+        after["written"] = _totals(session)["written"]
+        return {**work, **{name: after[name] - before[name] for name in _MEASURES}}
+
+    def _run(self, case: Case, session: monitor.Monitor, pools: float, seed: int) -> Counts:
+        pgbench = Pgbench(self._pgbench, self._scale, case.backends, threads=max(
+            1, min(case.backends, len(machine.cpus()) // 2)))
+        each = math.ceil(pools * case.pool_pages / case.backends)
+        with pgbench.start(session.cluster, _load(case).workload(), f"--transactions={each}",
+                           f"--random-seed={seed}") as run:
+            transactions = run.wait()
+            # A backend reports the last of its counts as it exits.
+            run.wait_until(lambda: not session.backends(run.application), "disconnect")
+            tps = re.search(r"(?m)^tps = ([\d.]+)", (run.home / "output").read_text("utf-8"))
+            if not tps:
+                raise run.failure("reported no tps")
+        return {"transactions": transactions, "tps": float(tps[1])}

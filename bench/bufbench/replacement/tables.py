@@ -1,0 +1,101 @@
+"""The ratios that follow from the counts, and their tables."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+from typing import Sequence
+
+from .. import stats
+from ..report import columns
+from .plan import Case, Counts
+
+_MEASURES = {"traces": ("misses",), "synthetic": ("misses",), "sql": ("misses", "written", "tps"),
+             "writes": ("backend_writes", "backend_share", "written", "tps")}
+_NOTES = {"traces": "Miss ratios, from a cold start.",
+          "synthetic": "Miss ratios, after the warm-up.",
+          "sql": "Medians. misses and written are pages; written includes a final checkpoint.",
+          "writes": "Medians. backend_writes are the victims that client backends wrote, and "
+                    "backend_share is\ntheir share of all victims. written includes a final "
+                    "checkpoint."}
+
+
+@dataclass(frozen=True)
+class Repetition:
+    case: Case
+    seed: int
+    counts: dict[str, Counts]  # by side, in the order in which they ran
+
+
+@dataclass(frozen=True)
+class Summary:
+    case: Case
+    measure: str
+    medians: dict[str, float]  # by side, the baseline first
+    ratios: dict[str, stats.Estimate | None]  # to the baseline; None if that ever counted 0
+
+
+def _value(counts: Counts, measure: str) -> float:
+    if measure == "backend_share":
+        return counts["backend_writes"] / max(1, counts["victims"])
+    return counts[measure] / counts.get("references", 1)
+
+
+def summarise(repetitions: Sequence[Repetition], sides: Sequence[str]) -> list[Summary]:
+    summaries = []
+    for case in dict.fromkeys(one.case for one in repetitions):
+        for measure in _MEASURES[case.part]:
+            values = {side: [_value(one.counts[side], measure)
+                             for one in repetitions if one.case == case] for side in sides}
+            if measure == "written" and not any(map(any, values.values())):
+                continue
+            baseline = values[sides[0]]
+            summaries.append(Summary(
+                case, measure, {side: statistics.median(values[side]) for side in sides},
+                {side: stats.estimate([[ours / theirs] for ours, theirs
+                                       in zip(values[side], baseline)]) if all(baseline) else None
+                 for side in sides[1:]}))
+    return summaries
+
+
+def _ratio(estimate: stats.Estimate | None) -> str:
+    return f"{estimate.median:.3f}" if estimate else "none"
+
+
+def _miss_ratios(summaries: Sequence[Summary]) -> list[list[str]]:
+    baseline, *others = summaries[0].medians
+    rows = [["load", "pool pages", "backends", baseline, *others,
+             *(f"{side}/{baseline}" for side in others)]]
+    rows += [[one.case.load, f"{one.case.pool_pages:,}", str(one.case.backends),
+              *(f"{value:.4f}" for value in one.medians.values()),
+              *map(_ratio, one.ratios.values())] for one in summaries]
+    ratios = [[estimate.median for one in summaries if (estimate := one.ratios[side])]
+              for side in others]
+    if all(side and all(side) for side in ratios):
+        gap = [""] * (3 + len(others))
+        rows += [["geometric mean", *gap, *(f"{statistics.geometric_mean(r):.3f}" for r in ratios)],
+                 ["worst", *gap, *(f"{max(r):.3f}" for r in ratios)]]
+    return rows
+
+
+def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
+    baseline = next(iter(summaries[0].medians))
+    rows = [["load", "measure", "side", baseline, "this side", "ratio", "95% interval", ""]]
+    for one in summaries:
+        style = ".1%" if one.measure == "backend_share" else ",.0f"
+        for side, estimate in one.ratios.items():
+            interval = ["none", "?"]
+            if estimate and estimate.interval:
+                low, high = estimate.interval
+                interval = [f"{low:.3f} to {high:.3f}", "~" if low <= 1 <= high else ""]
+            rows.append([one.case.load, one.measure, side, format(one.medians[baseline], style),
+                         format(one.medians[side], style), _ratio(estimate), *interval])
+    return rows
+
+
+def table(part: str, summaries: Sequence[Summary]) -> str:
+    ours = [one for one in summaries if one.case.part == part]
+    if part in ("traces", "synthetic"):
+        return f"{part}\n\n{columns(_miss_ratios(ours))}\n\n{_NOTES[part]}"
+    return (f"{part}\n\n{columns(_intervals(ours))}\n\n{_NOTES[part]}\n~ means no difference "
+            f"shown, and ? no interval, which takes {stats.MIN_BLOCKS} repetitions.")
