@@ -1,0 +1,181 @@
+"""The data directory and WAL that every turn starts from, and the turns themselves.
+
+A server begins its turn as a standby, replays WAL that was recorded beforehand, and is then
+promoted for the other cases. So a pool is filled once for all of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator
+
+from bufscale import process
+from bufscale.cli import Failure
+from bufscale.cluster import Cluster, Install
+
+from .. import machine
+from ..micro.servers import Session, ask
+from . import loads
+from .plan import CYCLES, HUGE, MANY, REPLAYS, Plan, Turn
+
+_MAX_FILLERS = 16
+_POLL_SECONDS = 0.0005
+_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The WAL of one case. The cycles that count lie between two positions."""
+
+    start: int
+    end: int
+    segments: list[str]
+
+
+def _position(lsn: str) -> int:
+    high, low = lsn.split("/")
+    return int(high, 16) << 32 | int(low, 16)
+
+
+def _wait(what: str, done: Callable[[], bool]) -> float:
+    """Return the time at which it was seen."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not done():
+        if time.monotonic() > deadline:
+            raise Failure(f"waited {_PATIENCE_SECONDS} s in vain for {what}.")
+        time.sleep(_POLL_SECONDS)
+    return time.monotonic()
+
+
+def _copy(source: Path, target: Path) -> None:
+    process.run(["cp", "-a", source, target], as_server=True)
+
+
+@contextlib.contextmanager
+def _session(cluster: Cluster, conninfo: str = "dbname=postgres") -> Iterator[Session]:
+    with contextlib.ExitStack() as stack:
+        yield Session(stack, [cluster.install.program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1",
+                              conninfo], cluster.log, cluster.env)
+
+
+def _value(session: Session, sql: str) -> str:
+    return ask([session], sql)[0]
+
+
+class Stage:
+    """Makes the template in `home`, with the given server. Turns run on copies of it."""
+
+    def __init__(self, plan: Plan, install: Install, home: Path) -> None:
+        self._plan, self._home = plan, home
+        self._tables = plan.tables if MANY in plan.cases else 0
+        self._settings = {
+            "fsync": "off", "autovacuum": "off", "jit": "off", "checkpoint_timeout": "1d",
+            "max_wal_size": "100GB", "wal_keep_size": "100GB", "wal_retrieve_retry_interval": 20,
+            "max_locks_per_transaction": max(64, self._tables // 20)}
+        with Cluster(install, home / "origin", self._settings) as origin:
+            origin.initdb("--wal-segsize=1")
+            origin.start()
+            origin.sql(loads.schema(self._tables))
+            self._filler, page_size, segment_pages = origin.sql(
+                "SELECT pg_relation_filepath('filler'), current_setting('block_size'), setting "
+                "FROM pg_settings WHERE name = 'segment_size'").split("|")
+            self._page_size, self._segment_pages = int(page_size), int(segment_pages)
+            first = origin.sql("SELECT pg_switch_wal() IS NULL; CHECKPOINT; "
+                               "SELECT pg_walfile_name(pg_current_wal_insert_lsn())").split()[-1]
+            origin.stop()
+            for segment in (origin.datadir / "pg_wal").glob("0*"):
+                if segment.name < first:
+                    segment.unlink()
+            _copy(origin.datadir, home / "template")
+            origin.start()
+            self._recordings = dict(self._record(origin, first))
+
+    def _record(self, origin: Cluster, first: str) -> Iterator[tuple[str, Recording]]:
+        for case in filter(self._plan.cases.__contains__, REPLAYS):
+            mark = "SELECT pg_current_wal_insert_lsn();"
+            _, start, _, end, last = origin.sql(
+                f"{loads.cycles(case, loads.WARM_UP)} {mark} {loads.cycles(case, self._plan.cycles)}"
+                f" {mark} SELECT pg_walfile_name(pg_switch_wal());").splitlines()
+            names = sorted(path.name for path in (origin.datadir / "pg_wal").glob("0*"))
+            yield case, Recording(_position(start), _position(end),
+                                  [name for name in names if first <= name <= last])
+            first = last + "+"
+
+    def take(self, turn: Turn, install: Install) -> dict[str, float]:
+        """The milliseconds of each case."""
+        cases = self._plan.cases_for(turn.pool_mb, turn.full)
+        data = self._home / "data"
+        _copy(self._home / "template", data)
+        (data / "standby.signal").touch()
+        ms = {}
+        with Cluster(install, data, {**self._settings,
+                                     "shared_buffers": f"{turn.pool_mb}MB"}) as cluster:
+            cluster.log.unlink(missing_ok=True)
+            cluster.start()
+            with _session(cluster) as session:
+                _value(session, "SELECT pg_wal_replay_pause();")
+                if turn.full:
+                    self._fill(cluster, turn.pool_mb * machine.MB // self._page_size)
+                for case, recording in self._recordings.items():
+                    ms[case] = self._replay(cluster, session, recording)
+                if _value(session, "SELECT pg_promote();") != "t":
+                    raise Failure(f"the standby was not promoted:\n{process.tail(cluster.log)}")
+                _value(session, "CHECKPOINT; SELECT 1;")
+                for case in filter(cases.__contains__, (*CYCLES, MANY, HUGE)):
+                    ms[case] = self._on_primary(session, case)
+            cluster.stop("immediate")
+        shutil.rmtree(data)
+        return ms
+
+    def _fill(self, cluster: Cluster, pages: int) -> None:
+        """All segments are links to one sparse file, of which the kernel caches one copy."""
+        first = cluster.datadir / self._filler
+        os.truncate(first, min(pages, self._segment_pages) * self._page_size)
+        for segment in range(1, -(-pages // self._segment_pages)):
+            os.link(first, f"{first}.{segment}")
+        with contextlib.ExitStack() as stack:
+            sessions = [stack.enter_context(_session(cluster))
+                        for _ in machine.cpus()[:_MAX_FILLERS]]
+            for i, session in enumerate(sessions):
+                session.send("SELECT pg_prewarm('filler', 'buffer', 'main', "
+                             f"{pages * i // len(sessions)}, "
+                             f"{pages * (i + 1) // len(sessions) - 1});")
+            for session in sessions:
+                session.receive()
+            unused = int(_value(sessions[0], "SELECT buffers_unused FROM pg_buffercache_summary();"))
+        if unused > pages // 100:
+            raise Failure(f"{unused:,} of {pages:,} buffers are unused after filling the pool.")
+
+    def _replay(self, cluster: Cluster, session: Session, recording: Recording) -> float:
+        _value(session, "SELECT pg_wal_replay_pause();")
+        _wait("replay to pause",
+              lambda: _value(session, "SELECT pg_get_wal_replay_pause_state();") == "paused")
+        for name in recording.segments:
+            _copy(self._home / "origin/pg_wal" / name, cluster.datadir / "pg_wal" / name)
+
+        # A replication connection tells the position without a snapshot, for which replay waits.
+        with _session(cluster, "replication=true") as watcher:
+            def position() -> int:
+                return _position(_value(watcher, "IDENTIFY_SYSTEM;").split("|")[2])
+
+            position()
+            session.send("SELECT pg_wal_replay_resume();")
+            began = _wait("replay to begin", lambda: position() >= recording.start)
+            ended = _wait("replay to end", lambda: position() >= recording.end)
+            session.receive()
+        return 1000 * (ended - began) / self._plan.cycles
+
+    def _on_primary(self, session: Session, case: str) -> float:
+        if case == HUGE:
+            return float(_value(session, loads.drop(["filler"])))
+        if case == MANY:
+            _value(session, f"{loads.row_in_each(self._tables)} SELECT 1;")
+            return float(_value(session, loads.drop([f"many_{i + 1}" for i in range(self._tables)])))
+        times = _value(session, loads.cycles(case, loads.WARM_UP + self._plan.cycles)).split()
+        return statistics.median(map(float, times[loads.WARM_UP:]))

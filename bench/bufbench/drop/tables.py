@@ -1,0 +1,67 @@
+"""The figures that follow from the turns, and their tables."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+from typing import Mapping, Sequence
+
+from .. import stats
+from ..report import columns, size
+from .plan import Plan, Turn
+
+
+@dataclass(frozen=True)
+class Measured:
+    turn: Turn
+    ms: dict[str, float]  # by case
+
+
+@dataclass(frozen=True)
+class Summary:
+    case: str
+    pool_mb: int
+    full: bool
+    ms: dict[str, float]  # each side's median
+    speedup: stats.Estimate  # the baseline's time over the patched server's
+    growth: dict[str, stats.Estimate]  # each side's time over its own with the small pool
+
+
+def _ratio(above: Mapping[int, float], below: Mapping[int, float]) -> stats.Estimate:
+    """Times are paired by block."""
+    return stats.estimate([[above[block] / below[block]] for block in above])
+
+
+def summarise(plan: Plan, measured: Sequence[Measured], baseline: str) -> list[Summary]:
+    times: dict[tuple[str, bool, int], dict[str, dict[int, float]]] = {}
+    for one in measured:
+        for case, ms in one.ms.items():
+            by_side = times.setdefault((case, one.turn.full, one.turn.pool_mb), {})
+            by_side.setdefault(one.turn.side, {})[one.turn.block] = ms
+    summaries = []
+    for case, full, pool_mb in sorted(times, key=lambda key: (plan.cases.index(key[0]), key)):
+        by_side = times[case, full, pool_mb]
+        small = times.get((case, full, plan.small_mb), {}) if pool_mb != plan.small_mb else {}
+        summaries.append(Summary(
+            case, pool_mb, full,
+            {side: statistics.median(blocks.values()) for side, blocks in by_side.items()},
+            _ratio(by_side[baseline], by_side["patched"]),
+            {side: _ratio(by_side[side], blocks) for side, blocks in small.items()}))
+    return summaries
+
+
+def _cells(estimate: stats.Estimate | None) -> list[str]:
+    if estimate is None:
+        return ["", ""]
+    return [f"{estimate.median:.2f}",
+            "{:.2f} to {:.2f}".format(*estimate.interval) if estimate.interval else "none"]
+
+
+def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> str:
+    rows = [["case", "pool", "state", f"{baseline} ms", "patched ms", "speed-up", "95% interval",
+             "growth", "95% interval"]]
+    rows += [[one.case, size(one.pool_mb), "full" if one.full else "empty",
+              f"{one.ms[baseline]:,.3f}", f"{one.ms['patched']:,.3f}",
+              *_cells(one.speedup), *_cells(one.growth.get("patched"))] for one in summaries]
+    return (f"{columns(rows)}\n\nTimes are medians. Growth is the patched server's time over its "
+            f"own with {size(plan.small_mb)}. An interval takes {stats.MIN_BLOCKS} blocks.")

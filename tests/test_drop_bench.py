@@ -1,0 +1,111 @@
+"""The flags, the plan and the figures of bench/run.sh drop."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import io
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import support
+
+sys.path.insert(0, str(support.REPO / "bench"))
+
+from bufbench.drop import __main__ as command  # noqa: E402
+from bufbench.drop import tables  # noqa: E402
+from bufscale.cli import Failure  # noqa: E402
+
+GB = 1 << 30
+SIDES = ["stock", "patched"]
+
+
+def plan_of(*argv):
+    return command.parse(argv)[1]
+
+
+class Flags(unittest.TestCase):
+    def test_defaults(self):
+        plan = plan_of()
+        self.assertEqual((plan.small_mb, plan.large_mb, plan.tables), (128, 16384, 5000))
+
+    def test_cases_run_once_and_in_their_own_order(self):
+        self.assertEqual(plan_of("--case=huge, drop", "--case=drop").cases, ["drop", "huge"])
+
+    def test_bad_values_are_refused_by_name(self):
+        for flag, message in (("--pool=16", "not a size"), ("--small-pool=1MB", "16MB or more"),
+                              ("--pool=128MB", "larger than --small-pool"),
+                              ("--case=dorp", "not a list from drop"), ("--case=", "not a list"),
+                              ("--blocks=0", "above 0"), ("--cycles=3", "too soon")):
+            with contextlib.redirect_stderr(io.StringIO()) as errors, self.assertRaises(SystemExit):
+                command.parse([flag])
+            self.assertIn(message, errors.getvalue())
+
+    def test_the_advice_on_memory_fits(self):
+        plan_of().check_memory(20 * GB)
+        with self.assertRaisesRegex(Failure, r"16GB needs .* 8,192MB is available") as caught:
+            plan_of().check_memory(8 * GB)
+        plan_of("--pool", str(caught.exception).split("--pool ")[1].split()[0]).check_memory(8 * GB)
+        with self.assertRaisesRegex(Failure, "larger machine"):
+            plan_of().check_memory(GB)
+
+    def test_the_command_refuses_before_it_builds_or_writes(self):
+        with tempfile.TemporaryDirectory() as scratch:
+            done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",
+                                   Path(scratch, "out")], capture_output=True, text=True, timeout=60)
+            self.assertNotEqual(done.returncode, 0)
+            self.assertIn("MB is available", done.stderr)
+            self.assertEqual(list(Path(scratch).iterdir()), [])
+
+
+class Turns(unittest.TestCase):
+    def test_rivals_are_neighbours_and_go_first_equally_often(self):
+        turns = list(plan_of().turns(SIDES))
+        firsts = collections.Counter()
+        for one, other in zip(turns[::2], turns[1::2]):
+            self.assertEqual((one.block, one.pool_mb, one.full),
+                             (other.block, other.pool_mb, other.full))
+            self.assertNotEqual(one.side, other.side)
+            firsts[one.side, one.pool_mb, one.full] += 1
+        self.assertEqual(list(firsts.values()), [3] * 8)
+
+    def test_no_server_starts_for_nothing(self):
+        self.assertEqual({(turn.pool_mb, turn.full) for turn in plan_of("--case=huge").turns(SIDES)},
+                         {(16384, True)})
+
+
+class Figures(unittest.TestCase):
+    def summarise(self, blocks):
+        """Each block is slower than the last, which pairing must cancel."""
+        plan = plan_of("--case=drop,many", f"--blocks={blocks}")
+        ms = {("stock", 128): 2, ("stock", 16384): 30, ("patched", 128): 1, ("patched", 16384): 1.5}
+        measured = [tables.Measured(turn, {
+            case: ms[turn.side, turn.pool_mb] * 2 ** turn.block
+            for case in plan.cases_for(turn.pool_mb, turn.full)}) for turn in plan.turns(SIDES)]
+        summaries = tables.summarise(plan, measured, "stock")
+        return summaries, tables.table(plan, summaries, "stock")
+
+    def test_speed_up_and_growth(self):
+        summaries, text = self.summarise(6)
+        self.assertEqual([(one.case, one.pool_mb, one.full, one.speedup.interval,
+                           {side: growth.median for side, growth in one.growth.items()})
+                          for one in summaries],
+                         [("drop", 128, False, (2, 2), {}),
+                          ("drop", 16384, False, (20, 20), {"stock": 15, "patched": 1.5}),
+                          ("drop", 128, True, (2, 2), {}),
+                          ("drop", 16384, True, (20, 20), {"stock": 15, "patched": 1.5}),
+                          ("many", 16384, False, (20, 20), {}),
+                          ("many", 16384, True, (20, 20), {})])
+        self.assertRegex(text, r"drop +16GB +full +180.000 +9.000 +20.00 +20.00 to 20.00 +1.50")
+
+    def test_few_blocks_give_no_interval(self):
+        summaries, text = self.summarise(5)
+        self.assertEqual({one.speedup.interval for one in summaries}, {None})
+        self.assertNotIn(" to ", text)
+
+
+if __name__ == "__main__":
+    unittest.main()
