@@ -50,6 +50,8 @@ static uint32 stride;
 static Buffer *buffers;			/* where the first relation's pages are */
 static BufferAccessStrategy ring;
 
+static int64 reads_when_heated = -1;
+
 static Relation
 make_relation(Oid database, RelFileNumber number)
 {
@@ -240,6 +242,33 @@ is_valid(int buf_id)
 }
 
 /*
+ * Use a buffer's page up to the highest usage count.  A background writer may
+ * evict it meanwhile, and only the catalogs' pages can be read back.
+ */
+static void
+heat_buffer(int buf_id)
+{
+	BufferDesc *desc = GetBufferDescriptor(buf_id);
+	uint32		state = LockBufHdr(desc);
+	BufferTag	tag = desc->tag;
+	bool		has_file = BufTagGetRelNumber(&tag) < HIT_RELATION;
+
+	UnlockBufHdr(desc, state);
+	for (int use = 0; use < BM_MAX_USAGE_COUNT && (state & BM_VALID); use++)
+	{
+		Buffer		buffer = ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag),
+													   BufTagGetForkNum(&tag), tag.blockNum,
+													   has_file ? RBM_NORMAL : RBM_ZERO_AND_LOCK,
+													   NULL, true);
+
+		if (has_file)
+			ReleaseBuffer(buffer);
+		else
+			UnlockReleaseBuffer(buffer);
+	}
+}
+
+/*
  * micro_heat(): fill the empty buffers, and use every page often enough to
  * give it the highest usage count.  No other backend may be busy.
  */
@@ -257,20 +286,19 @@ micro_heat(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < NBuffers; i++)
 	{
-		BufferTag	tag = GetBufferDescriptor(i)->tag;
-
 		CHECK_FOR_INTERRUPTS();
 		map_buffer(i + 1);
-		for (int use = 0; use < BM_MAX_USAGE_COUNT && is_valid(i); use++)
-			ReleaseBuffer(ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag),
-													BufTagGetForkNum(&tag), tag.blockNum,
-													RBM_NORMAL, NULL, true));
+		heat_buffer(i);
 	}
+	reads_when_heated = pgBufferUsage.shared_blks_read;
 	PG_RETURN_VOID();
 }
 
 /*
  * micro_slowest_miss(): in nanoseconds, of the next TIMED_MISSES.  Once only.
+ *
+ * The first call of a function reads catalogs, and a miss there would do the
+ * long sweep untimed.  So call it before micro_heat() too, when it returns 0.
  */
 PG_FUNCTION_INFO_V1(micro_slowest_miss);
 Datum
@@ -278,6 +306,11 @@ micro_slowest_miss(PG_FUNCTION_ARGS)
 {
 	Relation	filler = make_relation(MyDatabaseId, FILLER_RELATION + 1);
 	int64		slowest = 0;
+
+	if (reads_when_heated < 0)
+		PG_RETURN_INT64(0);
+	if (pgBufferUsage.shared_blks_read != reads_when_heated)
+		elog(ERROR, "the first miss after the pool filled was not timed");
 
 	for (int i = 0; i < TIMED_MISSES; i++)
 	{

@@ -88,7 +88,8 @@ class Timer:
                       sessions: Mapping[str, list[Session]]) -> Iterator[Round]:
         """One round, since only one can hold the first misses after the pool fills."""
         order = self._order(case, 1)
-        ask([sessions[name][0] for name in order], "SELECT micro_heat();")
+        for step in ("SELECT micro_slowest_miss();", "SELECT micro_heat();"):  # see pages.c
+            ask([sessions[name][0] for name in order], step)
         yield Round(case.name, 1, block, order, {
             name: float(ask(sessions[name][:1], "SELECT micro_slowest_miss();")[0])
             for name in order})
