@@ -51,7 +51,7 @@ def main() -> None:
     repetitions: list[tables.Repetition] = []
     header = {"version": VERSION, "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
               "machine": machine.describe(), "scale": args.scale,
-              "sides": {one.name: {**one.build.describe(), "settings": one.settings}
+              "sides": {one.name: {"build": one.build.describe(), "settings": one.settings}
                         for one in contenders}}
 
     with paths.scratch_dir() as scratch:

@@ -1,0 +1,128 @@
+"""The replacement benchmark's flags, loads and ratios, without a server."""
+
+import contextlib
+import io
+import sys
+import unittest
+from pathlib import Path
+
+import support
+
+sys.path.insert(0, str(support.REPO / "bench"))
+
+from bufbench.replacement import __main__ as command  # noqa: E402
+from bufbench.replacement import loads, plan, tables  # noqa: E402
+from bufbench.replacement.plan import Case  # noqa: E402
+from bufbench.sides import Side  # noqa: E402
+from bufscale.cli import Failure  # noqa: E402
+from bufscale.cluster import Install  # noqa: E402
+
+SIDES = ["stock", "patched"]
+
+
+def cases(line):
+    return plan.cases(plan.parse(line.split()))
+
+
+def contenders(line):
+    return plan.contenders(plan.parse(line.split()),
+                           [Side(name, Install(Path(name))) for name in SIDES])
+
+
+class Flags(unittest.TestCase):
+    def test_the_default_is_every_load_but_no_trace(self):
+        parts = [case.part for case in cases("")]
+        self.assertEqual(parts, ["synthetic"] * 60 + ["sql"] * 5 + ["writes"] * 2)
+
+    def test_each_trace_has_its_own_pools(self):
+        chosen = cases("--part traces --trace x/a.lis:256,512 b.trace --trace-pools 128")
+        self.assertEqual([(case.load, case.pool_pages) for case in chosen],
+                         [("a.lis", 256), ("a.lis", 512), ("b.trace", 128)])
+
+    def test_patterns_choose_across_parts(self):
+        chosen = cases("--load tpcb*,loop-1.1 --backends 3 --synthetic-pools 128")
+        self.assertEqual(chosen, [
+            Case("synthetic", "loop-1.1", 128, 3), Case("sql", "tpcb", 2048, 4),
+            Case("writes", "tpcb-eager", 2048, 4), Case("writes", "tpcb-default", 2048, 4)])
+
+    def test_impossible_plans_are_refused(self):
+        for line, message in (("--part sql --load jump*", "no load 'jump.*seq-scan"),
+                              ("--part traces", "go together"),
+                              ("--part sql --trace a.lis", "go together"),
+                              ("--trace x/a.lis y/a.lis", "same name"),
+                              ("--scale 1", "twice the pool")):
+            with self.assertRaisesRegex(Failure, message):
+                cases(line)
+
+    def test_bad_values_are_refused(self):
+        for line in ("--part all", "--trace a.lis:5", "--trace a.lis:", "--backends 0",
+                     "--backends 65", "--sql-pool 1GB", "--set shared_buffers=1GB",
+                     "--set other:a=1", "--toggle a=1", "--seed 4294967296"):
+            with self.subTest(line), self.assertRaises(SystemExit), \
+                    contextlib.redirect_stderr(io.StringIO()):
+                plan.parse(line.split())
+
+    def test_a_toggle_makes_a_patched_side_for_each_value(self):
+        sides = contenders("--set a=1 --set patched:b=2 --toggle x.y=p,q")
+        self.assertEqual([(one.name, one.build.name, one.settings) for one in sides], [
+            ("stock", "stock", {"a": "1"}),
+            ("patched=p", "patched", {"a": "1", "b": "2", "x.y": "p"}),
+            ("patched=q", "patched", {"a": "1", "b": "2", "x.y": "q"})])
+
+    def test_only_stock_may_ignore_a_setting(self):
+        stock, patched = contenders("--set x.y=1")
+        plan.check_settings(stock, lambda query: "work_mem")
+        plan.check_settings(patched, lambda query: "work_mem x.y")
+        with self.assertRaisesRegex(Failure, "has no setting x.y"):
+            plan.check_settings(patched, lambda query: "work_mem x.yz")
+
+
+class Loads(unittest.TestCase):
+    def test_sizes_and_periods_follow_the_pool(self):
+        load = next(load for load in loads.SYNTHETIC if load.name == "jump-0.9-every-5")
+        self.assertEqual(load.call(1000, 7, 8),
+                         "SELECT micro_stream('jump', 900, 5000, 7, 8, 20000, 40000);")
+
+    def test_only_the_writers_get_their_own_copy_of_the_tables(self):
+        self.assertEqual([load.name for load in loads.SQL if load.workload().writes],
+                         ["tpcb", "append"])
+
+    def test_sides_share_a_seed_and_take_turns_at_going_first(self):
+        with contextlib.redirect_stderr(io.StringIO()):
+            done = list(command._repeat(cases("--load zipf"), range(5, 7), contenders(""),
+                                        lambda case, side, seed: {"seed": seed}))
+        self.assertEqual([list(one.counts.items()) for one in done], [
+            [("stock", {"seed": 5}), ("patched", {"seed": 5})],
+            [("patched", {"seed": 6}), ("stock", {"seed": 6})]])
+
+
+class Ratios(unittest.TestCase):
+    def test_replays_end_with_the_geometric_mean_and_the_worst(self):
+        summaries = tables.summarise([
+            tables.Repetition(Case("traces", "a", pool, 1), 1, {
+                "patched": {"references": 1000, "misses": misses},
+                "stock": {"references": 1000, "misses": 400}})
+            for pool, misses in ((128, 100), (256, 576))], SIDES)
+        self.assertRegex(tables.table("traces", summaries),
+                         r"128 +1 +0.4000 +0.1000 +0.250\n.*\ngeometric mean +0.600\nworst +1.440")
+
+    def writes(self, stock, patched):
+        rest = {"victims": 1000, "written": 900, "tps": 50}
+        return tables.table("writes", tables.summarise([
+            tables.Repetition(Case("writes", "w", 128, 4), seed, {
+                "stock": {**rest, "backend_writes": stock},
+                "patched": {**rest, "backend_writes": count}})
+            for seed, count in enumerate(patched)], SIDES))
+
+    def test_repetitions_give_an_interval(self):
+        table = self.writes(500, (100, 150, 200, 200, 250, 300))
+        self.assertRegex(table, r"backend_share +patched +50.0% +20.0% +0.400 +0.200 to 0.600\n")
+        self.assertRegex(table, r"written .* 1.000 to 1.000 +~\n")
+        self.assertRegex(self.writes(500, (100,)), r"0.200 +none +\?")
+
+    def test_a_baseline_of_zero_has_no_ratio(self):
+        self.assertRegex(self.writes(0, (7,)), r"backend_writes +patched +0 +7 +none +none")
+
+
+if __name__ == "__main__":
+    unittest.main()
