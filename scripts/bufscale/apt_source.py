@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from . import process
 from .cli import Failure, say
@@ -16,21 +17,33 @@ _PACKAGE = "postgresql-18"
 _DEBIAN_SUITES = ("forky", "sid")  # those that carry it, whichever release is installed
 
 
-def _sources() -> list[str]:
-    """The deb-src lines to try, on the mirror that the system uses."""
+class Distribution(NamedTuple):
+    name: str  # such as "debian"
+    codename: str
+    mirror: str
+
+
+def distribution() -> Distribution:
+    """The installed release, and the mirror that the system takes it from."""
     if not shutil.which("apt-get"):
         raise Failure("this system has no apt")
     system = dict(re.findall(r'^(\w+)="?([^"\n]*)', Path("/etc/os-release").read_text(), re.M))
     codename = system.get("VERSION_CODENAME", "")
-    keyring = Path(f"/usr/share/keyrings/{system.get('ID')}-archive-keyring.gpg")
-    options = f"[signed-by={keyring}] " if keyring.exists() else ""
     targets = process.output(["apt-get", "indextargets", "--no-release-info", "--format",
                               "$(RELEASE) $(COMPONENT) $(REPO_URI)"])
     for release, component, mirror in re.findall(r"^(\S+) (\S+) (\S+)$", targets, re.M):
         if component == "main" and release in (codename, "stable", "testing", "unstable", "sid"):
-            suites = _DEBIAN_SUITES if system.get("ID") == "debian" else (codename,)
-            return [f"deb-src {options}{mirror} {suite} main" for suite in suites]
+            return Distribution(system.get("ID", ""), codename, mirror)
     raise Failure("apt's sources name no mirror of the distribution")
+
+
+def _sources() -> list[str]:
+    """The deb-src lines to try."""
+    name, codename, mirror = distribution()
+    keyring = Path(f"/usr/share/keyrings/{name}-archive-keyring.gpg")
+    options = f"[signed-by={keyring}] " if keyring.exists() else ""
+    suites = _DEBIAN_SUITES if name == "debian" else (codename,)
+    return [f"deb-src {options}{mirror} {suite} main" for suite in suites]
 
 
 def download(scratch: Path) -> tuple[Path, str]:

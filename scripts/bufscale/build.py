@@ -13,7 +13,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,10 +26,11 @@ from .cluster import Install
 _CONFIGURED_PREFIX = "/usr/local/pgsql"
 _RELOCATABLE = ("--disable-rpath", "LDFLAGS_EX=-Wl,-rpath,'$$ORIGIN/../lib'",
                 "LDFLAGS_SL=-Wl,-rpath,'$$ORIGIN'")
-_DIRECTORY_FLAG = re.compile(r"--(prefix|exec-prefix|\w+dir)(=|$)")
+# Nothing is installed in sysconfdir, so that one may move.
+_DIRECTORY_FLAG = re.compile(r"--(prefix|exec-prefix|(?!sysconf)\w+dir)(=|$)")
 COMPILER_VARIABLES = ("CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "LIBS", "COPT", "PROFILE")
 _TEST_MODULES = ("src/test/modules/injection_points", "src/test/modules/test_bufscale")
-_MANIFEST = "share/bufscale-files"
+MANIFEST = "share/bufscale-files"
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class BuildSpec:
     upto: int | None = None  # apply only this many patches
     tree: Path | None = None  # build this tree as it stands, instead of source and patches
     name: str | None = None  # builds that differ only in `upto` share the slot of this name
+    extra_patches: Sequence[Path] = ()  # applied last; such a build needs a `name` of its own
 
 
 @dataclass(frozen=True)
@@ -110,27 +111,10 @@ class _Input:
     state: str
 
 
-def _tree_files(tree: Path) -> list[str]:
-    """The files of a user's tree, without what building in it has left there."""
-    listed = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if git.is_repository(tree):
-        names = git.git(tree, *listed, user_config=True).split("\0")
-    elif source.is_configured(tree):  # a release has the .gitignore files too
-        with tempfile.TemporaryDirectory(prefix="bufscale-") as scratch:
-            git.git(Path(scratch), "init", "--quiet")
-            names = git.git(Path(scratch), "--work-tree", tree, *listed).split("\0")
-    else:
-        names = files.listing(tree)
-    return sorted({name for name in names if os.path.isfile(f"{tree}/{name}")})
-
-
 def _input(spec: BuildSpec) -> _Input:
     if spec.tree:
         tree = spec.tree.resolve()
-        if source.tree_version(tree) is None:
-            raise Failure(f"{spec.tree} is not a PostgreSQL source tree: "
-                          "name the directory that holds PostgreSQL's `configure`.")
-        names = _tree_files(tree)
+        names = source.tree_files(spec.tree)
         return _Input("tree", tree, names, [], tree, files.fingerprint(tree, names))
     series = patches.patch_files() if spec.patched else []
     label = "patched" if spec.patched else "stock"
@@ -140,30 +124,35 @@ def _input(spec: BuildSpec) -> _Input:
         if spec.upto < len(series):
             label = f"upto{spec.upto}"
         series = series[:spec.upto]
+    series += spec.extra_patches
     base = source.ensure_source(spec.source).directory
     return _Input(label, base, files.listing(base), series, paths.REPO if spec.patched else None,
                   patches.digest(series))
 
 
-def require_packages(spec: BuildSpec) -> None:
+def needs(spec: BuildSpec) -> list[packages.Need]:
     flags = spec.configure_flags
-    needs = [git.NEED, packages.program("cc", "gcc", "gcc"), packages.program("make"),
-             packages.program("bison"), packages.program("flex"),
-             packages.program("pkg-config", dnf="pkgconf-pkg-config"),
-             packages.perl_module("FindBin", "perl", "perl"),
-             packages.header("stdlib.h", "libc6-dev", "glibc-devel")]
+    wanted = [git.NEED, packages.program("cc", "gcc", "gcc"), packages.program("make"),
+              packages.program("bison"), packages.program("flex"),
+              packages.program("pkg-config", dnf="pkgconf-pkg-config"),
+              packages.perl_module("FindBin", "perl", "perl"),
+              packages.header("stdlib.h", "libc6-dev", "glibc-devel")]
     for feature, need in (
             ("readline", packages.header("readline/readline.h", "libreadline-dev",
                                          "readline-devel")),
             ("zlib", packages.header("zlib.h", "zlib1g-dev", "zlib-devel")),
             ("icu", packages.header("unicode/ucol.h", "libicu-dev", "libicu-devel"))):
         if f"--without-{feature}" not in flags:
-            needs.append(need)
+            wanted.append(need)
     if spec.libnuma:
-        needs.append(packages.header("numa.h", "libnuma-dev", "numactl-devel"))
+        wanted.append(packages.header("numa.h", "libnuma-dev", "numactl-devel"))
     if spec.assertions:
-        needs.append(packages.perl_module("IPC::Run", "libipc-run-perl", "perl-IPC-Run"))
-    packages.require(*needs)
+        wanted.append(packages.perl_module("IPC::Run", "libipc-run-perl", "perl-IPC-Run"))
+    return wanted
+
+
+def require_packages(spec: BuildSpec) -> None:
+    packages.require(*needs(spec))
 
 
 def _configure_flags(spec: BuildSpec, base: Path) -> tuple[str, ...]:
@@ -257,18 +246,22 @@ def _compile_and_install(build: Build, modules: Sequence[str]) -> None:
     shutil.rmtree(stage)
 
 
+def relocated(name: str, content: files.Content, prefix: Path) -> files.Content:
+    """An installed file as it must be under `prefix`. Only pkg-config's files name the place."""
+    if not name.endswith(".pc"):
+        return content
+    line = os.fsencode(f"prefix={prefix}".replace(" ", "\\ "))
+    return content._replace(data=re.sub(rb"(?m)^prefix=.*", lambda _: line, content.data))
+
+
 def _install(origin: Path, prefix: Path) -> None:
     """Copy an installation, removing only files that an earlier copy put there."""
-    names = [name for name in files.listing(origin) if name != _MANIFEST]
-    files.remove(prefix, set(files.read_stamp(prefix / _MANIFEST).splitlines()) - set(names))
-    files.write(prefix / _MANIFEST, files.Content("\n".join(names).encode()))
+    names = [name for name in files.listing(origin) if name != MANIFEST]
+    files.remove(prefix, set(files.read_stamp(prefix / MANIFEST).splitlines()) - set(names))
+    files.write(prefix / MANIFEST, files.Content("\n".join(names).encode()))
     for name in names:
         if content := files.read(origin / name):
-            if name.endswith(".pc"):  # the only files that are not relocatable
-                line = os.fsencode(f"prefix={prefix}".replace(" ", "\\ "))
-                data = re.sub(rb"(?m)^prefix=.*", lambda _: line, content.data)
-                content = content._replace(data=data)
-            files.write(prefix / name, content)
+            files.write(prefix / name, relocated(name, content, prefix))
 
 
 def _check_request(spec: BuildSpec) -> None:
@@ -281,7 +274,7 @@ def _check_request(spec: BuildSpec) -> None:
         raise Failure(f"{spec.name!r} cannot name a build: use letters, digits and '-'.")
     if spec.prefix:
         prefix = spec.prefix.absolute()
-        if (prefix / "bin/postgres").exists() and not (prefix / _MANIFEST).exists():
+        if (prefix / "bin/postgres").exists() and not (prefix / MANIFEST).exists():
             raise Failure(f"{prefix} holds a PostgreSQL that this script did not install. "
                           "Choose another --prefix.")
         nearest = next(path for path in (prefix, *prefix.parents) if path.exists())
@@ -321,12 +314,23 @@ def ensure_build(spec: BuildSpec) -> Build:
     return build
 
 
+def parse_with_configure_flags(parser: argparse.ArgumentParser, arguments: Sequence[str]
+                               ) -> tuple[argparse.Namespace, tuple[str, ...]]:
+    """A command's own options, and the rest of its arguments, which are for configure."""
+    parser.epilog = ("--with-*, --without-*, --enable-*, --disable-*, VARIABLE=value and "
+                     "everything after -- go to configure.")
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    options, flags = parser.parse_known_args(arguments[:split])
+    for flag in flags:
+        if not re.match(r"--(with|without|enable|disable)-|[A-Z_][A-Z0-9_]*=", flag):
+            parser.error(f"unknown argument {flag}")
+    return options, (*flags, *arguments[split + 1:])
+
+
 def parse_arguments(arguments: Sequence[str]) -> BuildSpec:
     parser = argparse.ArgumentParser(
         allow_abbrev=False, usage="%(prog)s [options] [configure flags]",
-        description="Build PostgreSQL with the series and print the installation's prefix.",
-        epilog="--with-*, --without-*, --enable-*, --disable-*, VARIABLE=value and everything "
-               "after -- go to configure.")
+        description="Build PostgreSQL with the series and print the installation's prefix.")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--stock", action="store_true", help="apply no patch")
     what.add_argument("--patched", action="store_true", help="apply every patch (the default)")
@@ -341,15 +345,11 @@ def parse_arguments(arguments: Sequence[str]) -> BuildSpec:
     parser.add_argument("--prefix", type=Path, metavar="DIR", help="install here too")
     parser.add_argument("--name", help="of the build's directory in the cache")
     source.add_option(parser)
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    options, flags = parser.parse_known_args(arguments[:split])
-    for flag in flags:
-        if not re.match(r"--(with|without|enable|disable)-|[A-Z_][A-Z0-9_]*=", flag):
-            parser.error(f"unknown argument {flag}")
+    options, flags = parse_with_configure_flags(parser, arguments)
     if options.tree and options.source:
         parser.error("--tree is built as it stands, so it takes no --source")
     return BuildSpec(patched=not options.stock, assertions=options.assertions,
-                     libnuma=options.libnuma, configure_flags=(*flags, *arguments[split + 1:]),
+                     libnuma=options.libnuma, configure_flags=flags,
                      prefix=options.prefix, source=options.source, upto=options.upto,
                      tree=options.tree, name=options.name)
 

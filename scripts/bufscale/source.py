@@ -52,10 +52,28 @@ def is_configured(tree: Path) -> bool:
     return any((tree / name).exists() for name in ("config.status", "src/Makefile.global"))
 
 
+def tree_files(given: Path) -> list[str]:
+    """The files of a user's tree, without what building in it has left there."""
+    tree = given.resolve()
+    if tree_version(tree) is None:
+        raise Failure(f"{given} is not a PostgreSQL source tree: "
+                      "name the directory that holds PostgreSQL's `configure`.")
+    if git.is_repository(tree) or is_configured(tree):  # a release has the .gitignore files too
+        return git.unignored(tree)
+    return [name for name in files.listing(tree) if os.path.isfile(f"{tree}/{name}")]
+
+
 def _release_order(name: str) -> tuple[int, int]:
     """Sorts "18beta2", "18rc1", "18.0", "18.10" and their tags."""
     match = re.fullmatch(r"(?:rel_)?18[._]?(beta|rc|)(\d+)", name.lower())
     return (("beta", "rc", "").index(match[1]), int(match[2])) if match else (-1, 0)
+
+
+def refuse_patched(tree: Path, origin: str, way_out: str) -> None:
+    for name in sorted(patches.created(patches.patch_files())):
+        if (tree / name).exists():
+            raise Failure(f"{origin} is already patched (it has {name}), so it cannot serve as "
+                          f"stock. {way_out}")
 
 
 def _check_stock(tree: Path, origin: str) -> str:
@@ -67,10 +85,7 @@ def _check_stock(tree: Path, origin: str) -> str:
         raise Failure(f"{origin} holds PostgreSQL {version}, and the series needs 18.x. {_WAY_OUT}")
     if is_configured(tree):
         raise Failure(f"{origin} is already configured, so it cannot serve as stock. {_WAY_OUT}")
-    for name in sorted(patches.created(patches.patch_files())):
-        if (tree / name).exists():
-            raise Failure(f"{origin} is already patched (it has {name}), so it cannot serve as "
-                          f"stock. {_WAY_OUT}")
+    refuse_patched(tree, origin, _WAY_OUT)
     return version
 
 
@@ -89,12 +104,12 @@ def unpack(tarball: Path, tree: Path, origin: str) -> None:
         raise Failure(f"{origin} is not a sound tarball: {error}\n{_WAY_OUT}") from None
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _verify(tarball: Path, expected: str, origin: str) -> None:
-    actual = _sha256(tarball)
+    actual = sha256(tarball)
     if actual != expected:
         raise Failure(f"{origin} has the wrong checksum: its SHA-256 is {actual}, not {expected}. "
                       "It is damaged or altered, and was not used. Get it again, or give another "
@@ -150,7 +165,7 @@ class _Store:
             tree.name.endswith(TREE_DIGEST[:12]), _release_order(Source(tree).version))))
 
     def from_tarball(self, tarball: Path) -> Source:
-        checksum = _sha256(tarball)
+        checksum = sha256(tarball)
         if checksum != TARBALL_SHA256:
             beside = tarball.with_name(tarball.name + ".sha256")
             if not beside.is_file():
@@ -219,7 +234,7 @@ class _Store:
             origin = f"{tarball.name} from {route}"
             if version == VERSION:  # for a later one, apt has checked the archive's signature
                 _verify(tarball, TARBALL_SHA256, origin)
-            return self._admit_tarball(tarball, _sha256(tarball), origin)
+            return self._admit_tarball(tarball, sha256(tarball), origin)
         raise Failure("\n".join(["PostgreSQL's source could not be downloaded.", *problems,
                                  "Give a release tarball or a git clone with --source."]))
 

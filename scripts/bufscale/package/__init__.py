@@ -1,0 +1,1 @@
+"""scripts/package: a Debian package of the server, and an archive of this project."""

@@ -1,0 +1,115 @@
+"""The Debian package.
+
+It has no maintainer script and no file outside two directories of its own, so installing or
+removing it cannot touch another PostgreSQL or a cluster.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Sequence
+
+from .. import build, files, packages, paths, process, source
+from ..cli import Failure, say
+from . import features
+
+NAME = "bufscale-18"
+PREFIX = Path("/usr/lib/bufscale/18")
+DOCS = Path("/usr/share/doc") / NAME
+
+# postgresql-common makes the account postgres and the socket directory. The server's headers
+# include those of the suggested libraries.
+_CONTROL = """\
+Package: {name}
+Version: {version}
+Architecture: {architecture}
+Maintainer: {maintainer}
+Installed-Size: {kilobytes}
+Depends: {depends}
+Recommends: postgresql-common
+Suggests: gcc, make, libc6-dev, libicu-dev, libkrb5-dev, libssl-dev
+Section: database
+Priority: optional
+Description: PostgreSQL {postgres} with a buffer manager that scales
+ The server, its client programs, contrib and the files for building
+ extensions, in {prefix}. It runs the data directories of stock
+ PostgreSQL 18. Installing it starts nothing and changes no cluster: see
+ {docs}/docs/operating.md.
+"""
+
+
+def require_packages(flags: Sequence[str] = ()) -> None:
+    if not shutil.which("dpkg-deb"):
+        raise Failure("a .deb can be made only on Debian, Ubuntu and their like: there is no "
+                      "dpkg-deb here. Install with `scripts/build --prefix DIR`, or make just "
+                      "the source archive with `scripts/package --only archive`.")
+    packages.require(*build.needs(features.spec(flags=flags)), *features.needs(flags),
+                     packages.program("dpkg-shlibdeps", "dpkg-dev"))
+
+
+def _stage(built: build.Build, root: Path) -> None:
+    """Lay out the package's files under `root`."""
+    prefix, docs = root / PREFIX.relative_to("/"), root / DOCS.relative_to("/")
+    for name in files.listing(built.install.prefix):
+        # Without the manifest, `scripts/build --prefix` refuses to write over the package.
+        if name != build.MANIFEST and (content := files.read(built.install.prefix / name)):
+            files.write(prefix / name, build.relocated(name, content, PREFIX))
+    manual = ["README.md", *(f"docs/{name}" for name in files.listing(paths.REPO / "docs"))]
+    files.copy(paths.REPO, manual, docs)
+    licences = (paths.REPO / "LICENSE", built.source_dir / "COPYRIGHT")
+    files.write(docs / "copyright", files.Content(b"\n".join(map(Path.read_bytes, licences))))
+
+
+def _libraries(root: Path) -> list[str]:
+    """The packages of the shared libraries that the staged programs load, with versions."""
+    binaries = [root / name for name in files.listing(root)
+                if (content := files.read(root / name)) and content.data.startswith(b"\x7fELF")]
+    # It works only in what looks like a source package, and knows our own libpq by DEBIAN/.
+    (root.parent / "control").write_text(f"Source: {NAME}\n\nPackage: {NAME}\nArchitecture: any\n")
+    found = process.output(["dpkg-shlibdeps", "-O", "--warnings=0", *binaries], cwd=root.parents[1])
+    return list(filter(None, found.partition("shlibs:Depends=")[2].split(", ")))
+
+
+def _describe(root: Path, version: str, postgres: str, architecture: str) -> None:
+    """Write DEBIAN/."""
+    sums, size = [], 0
+    for name, content in files.read_all(root).items():
+        size += len(content.data)
+        if not content.link:
+            sums.append(f"{hashlib.md5(content.data, usedforsecurity=False).hexdigest()}  {name}\n")
+    (root / "DEBIAN").mkdir()
+    maintainer = (f"{os.environ.get('DEBFULLNAME') or 'bufscale'} "
+                  f"<{os.environ.get('DEBEMAIL') or 'bufscale@localhost'}>")
+    control = _CONTROL.format(
+        name=NAME, version=version, architecture=architecture, maintainer=maintainer,
+        kilobytes=size // 1024 + 1, depends=", ".join([*_libraries(root), "tzdata"]),
+        postgres=postgres, prefix=PREFIX, docs=DOCS)
+    (root / "DEBIAN/control").write_text(control, encoding="utf-8")
+    (root / "DEBIAN/md5sums").write_text("".join(sums), encoding="utf-8")
+
+
+def make(series: str, out: Path, given: Path | None = None, flags: Sequence[str] = ()) -> Path:
+    """Build the server, and write the package of this version of the series into `out`."""
+    built = build.ensure_build(features.spec(given, flags))
+    postgres = str(source.tree_version(built.source_dir))
+    version = f"{series}+pg{postgres}"
+    architecture = process.output(["dpkg", "--print-architecture"])
+    path = out / f"{NAME}_{version}_{architecture}.deb"
+    say(f"Packing {path.name}")
+    with tempfile.TemporaryDirectory(prefix="bufscale-") as scratch:
+        root = Path(scratch) / "debian" / NAME
+        umask = os.umask(0o022)  # the modes go into the package
+        try:
+            with paths.locked(built.slot / "lock"):
+                _stage(built, root)
+            _describe(root, version, postgres, architecture)
+        finally:
+            os.umask(umask)
+        draft = Path(scratch) / path.name
+        process.run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", root, draft])
+        files.write(path, files.Content(draft.read_bytes()))
+    return path

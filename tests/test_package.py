@@ -1,0 +1,107 @@
+"""scripts/package, on a fake PostgreSQL. The stage `package` installs the real one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tarfile
+import unittest
+from pathlib import Path
+
+from support import (REPO, Sandbox, change_patch, commit, fake_postgres, git, new_file_patch,
+                     write_files)
+
+HEADER = "src/include/storage/bufscale.h"
+CONFIG = "src/include/pg_config_manual.h"
+INSTALL = """
+install-world-bin: more
+more:
+\tmkdir -p $(prefix)/bin $(prefix)/lib
+\tcp /bin/true $(prefix)/bin/psql
+\tcp $(top)/src/include/pg_config_manual.h config.status $(prefix)/lib
+\techo prefix=/usr/local/pgsql > $(prefix)/lib/libpq.pc
+\tln -s libpq.pc $(prefix)/lib/link
+"""
+
+
+class Project(Sandbox):
+    def setUp(self) -> None:
+        super().setUp()
+        git(self.repo, "init", "--quiet")
+        commit(self.repo, "All", {
+            HEADER: '#define BUFSCALE_VERSION\t"1.4"\n', "README.md": "Read\n", "LICENSE": "Ours\n",
+            "docs/operating.md": "Run\n", ".gitignore": (REPO / ".gitignore").read_text(),
+            "patches/0001.patch": change_patch("src/bufmgr.c", "stock bufmgr", "our bufmgr")})
+
+
+class Archive(Project):
+    def make(self, *arguments: str | Path) -> Path:
+        return Path(self.succeeds("package", "--only=archive", *arguments))
+
+    def test_it_holds_the_tracked_files_as_they_stand(self) -> None:
+        write_files(self.repo, {"README.md": "Changed\n", "notes": "", "postgres/configure": ""})
+        path = self.make()
+        self.assertEqual(path, self.repo / "results/package/bufscale-1.4.tar.gz")
+        with tarfile.open(path) as archive:
+            self.assertEqual(archive.getnames(), [
+                f"bufscale-1.4/{name}" for name in git(self.repo, "ls-files").splitlines()])
+            self.assertEqual(archive.extractfile("bufscale-1.4/README.md").read(), b"Changed\n")
+            self.assertEqual(archive.getmember("bufscale-1.4/scripts/build").mode, 0o755)
+
+    def test_unpacked_it_makes_the_same_archive_again(self) -> None:
+        first = self.make()
+        subprocess.run(["tar", "-xf", first], cwd=self.root, check=True)
+        self.repo = self.root / "bufscale-1.4"
+        for _ in range(2):  # the second must not hold the first
+            self.assertEqual(self.make("--out", self.repo).read_bytes(), first.read_bytes())
+
+    def test_refusals(self) -> None:
+        self.fails("Choose another --out", "package", "--out", self.repo / "LICENSE/below")
+        self.fails("unknown argument", "package", "deb")
+        self.fails("holds no PostgreSQL", "package", "--only=archive", "--with-llvm")
+        write_files(self.repo, {"patches/0002.patch": new_file_patch("src/clock.c", "tick")})
+        self.fails("does not track patches/0002.patch", "package", "--only=archive")
+        write_files(self.repo, {HEADER: '#define BUFSCALE_VERSION "one/two"\n'})
+        self.fails("cannot name a package", "package")
+        write_files(self.repo, {HEADER: ""})
+        self.fails("does not define BUFSCALE_VERSION", "package")
+        self.assertFalse((self.repo / "results").exists())
+
+
+@unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs dpkg-dev")
+class Deb(Project):
+    def make(self, *flags: str) -> Path:
+        write_files(self.bin, dict.fromkeys(("cc", "bison", "flex", "pkg-config", "perl", "msgfmt"),
+                                            "#!/bin/sh\n"))
+        postgres = fake_postgres()
+        postgres["GNUmakefile.in"] += INSTALL
+        postgres.update({"COPYRIGHT": "Theirs\n",
+                         CONFIG: '\n#ifndef WIN32\n#define DEFAULT_PGSOCKET_DIR  "/tmp"\n#else\n'})
+        self.addCleanup(os.umask, os.umask(0o077))
+        self.deb = Path(self.succeeds("package", "--only=deb", "--out=out", "--source",
+                                      self.tarball(postgres), *flags))
+        self.dpkg("--raw-extract", self.root / "root")
+        return self.root / "root/usr/lib/bufscale/18"
+
+    def dpkg(self, action: str, *arguments: str | Path) -> str:
+        return subprocess.check_output(["dpkg-deb", action, self.deb, *arguments], text=True)
+
+    def test_it_keeps_to_its_own_directories_and_runs_no_script(self) -> None:
+        prefix = self.make()
+        self.assertRegex(self.deb.name, r"^bufscale-18_1\.4\+pg18\.6_\w+\.deb$")
+        self.assertRegex(self.dpkg("--field", "Depends"), r"^libc6 \(>= ")
+        self.assertEqual(sorted(os.listdir(self.root / "root/DEBIAN")), ["control", "md5sums"])
+        for line in self.dpkg("--contents").splitlines():
+            self.assertRegex(line, r"^(drwxr-xr-x root/root |(-rw.r-.r-.|lrwxrwxrwx) root/root .* "
+                                   r"\./usr/(lib/bufscale/18|share/doc/bufscale-18)/)")
+        self.assertEqual((prefix / "bin/postgres").read_text(), "our bufmgr\nstock lock\n")
+        self.assertEqual((prefix / "lib/libpq.pc").read_text(), "prefix=/usr/lib/bufscale/18\n")
+        self.assertIn("/var/run/postgresql", (prefix / "lib/pg_config_manual.h").read_text())
+        self.fails("did not install", "build", "--prefix", prefix)
+
+    def test_features_can_be_added_and_taken_away(self) -> None:
+        flags = (self.make("--without-ssl", "--with-llvm") / "lib/config.status").read_text()
+        for wanted in ("lz4", "zstd", "libxml", "liburing", "libnuma", "llvm"):
+            self.assertIn(f"--with-{wanted}\n", flags)
+        self.assertNotIn("ssl", flags)
