@@ -54,6 +54,16 @@ class Series(Sandbox):
         self.succeeds("series", "export")
         self.assertEqual(self.exported(), before)
 
+    def test_patches_that_are_older_than_the_imported_source(self) -> None:
+        for number in range(10):  # more than git puts up with when dates run backwards
+            write_files(self.tree, {f"doc/{number}": "text\n"})
+            git(self.tree, "add", "--all")
+            git(self.tree, "commit", "--quiet", "--date=2020-01-01T00:00Z", "-m", f"Old {number}")
+        self.succeeds("series", "export")
+        shutil.rmtree(self.tree)
+        self.succeeds("series", "import")
+        self.succeeds("series", "export")
+
     def test_fixups_are_folded(self) -> None:
         commit(self.tree, "fixup! Add a clock", {"src/bufmgr.c": "calls it well\n"})
         self.fails("commits that are not in patches/", "series", "check")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 import tempfile
 from pathlib import Path
@@ -34,6 +35,18 @@ def touched(patches: Sequence[Path]) -> set[str]:
 def created(patches: Sequence[Path]) -> set[str]:
     """The names of the files that the patches add."""
     return _find(rb"^diff --git a/.+ b/(.+)\nnew file mode", patches)
+
+
+def new_files(patches: Sequence[Path]) -> dict[str, files.Content]:
+    """The files that the patches add, as they leave them. This needs no PostgreSQL tree."""
+    names = sorted(created(patches))
+    if not names:
+        return {}
+    only = [f"--include={glob.escape(name)}" for name in names]
+    with tempfile.TemporaryDirectory(prefix="bufscale-") as scratch:
+        for patch in patches:
+            git(Path(scratch), "apply", "--whitespace=nowarn", *only, patch)
+        return files.read_all(Path(scratch))
 
 
 def apply(patches: Sequence[Path], base: Path, what: str) -> dict[str, files.Content | None]:
