@@ -55,7 +55,8 @@ class Flags(unittest.TestCase):
     def test_the_command_refuses_before_it_builds_or_writes(self):
         with tempfile.TemporaryDirectory() as scratch:
             done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",
-                                   Path(scratch, "out")], capture_output=True, text=True, timeout=60)
+                                   Path(scratch, "out")],
+                                  capture_output=True, text=True, timeout=60)
             self.assertNotEqual(done.returncode, 0)
             self.assertIn("MB is available", done.stderr)
             self.assertEqual(list(Path(scratch).iterdir()), [])
@@ -73,8 +74,8 @@ class Turns(unittest.TestCase):
         self.assertEqual(list(firsts.values()), [3] * 8)
 
     def test_no_server_starts_for_nothing(self):
-        self.assertEqual({(turn.pool_mb, turn.full) for turn in plan_of("--case=huge").turns(SIDES)},
-                         {(16384, True)})
+        turns = plan_of("--case=huge").turns(SIDES)
+        self.assertEqual({(turn.pool_mb, turn.full) for turn in turns}, {(16384, True)})
 
 
 class Figures(unittest.TestCase):

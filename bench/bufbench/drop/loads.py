@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 WARM_UP = 10  # cycles before those that count
+_ENOUGH_CYCLES, _ENOUGH_TIME = 20, "0.5 s"
 
 
 def _cycle(columns: str) -> list[str]:
@@ -37,17 +38,23 @@ def row_in_each(tables: int) -> str:
     return _for_each_table(tables, "INSERT INTO %I VALUES (1)")
 
 
-def timed(statements: Sequence[str], times: int) -> str:
-    """One line, whose answer is the milliseconds of each repetition."""
+def timed(statements: Sequence[str], times: int, hurry: bool = False) -> str:
+    """One line, whose answer is the milliseconds of each repetition.
+
+    In a hurry, slow repetitions end early, once there are enough for a median.
+    """
+    leave = (f"EXIT WHEN i >= {WARM_UP + _ENOUGH_CYCLES} AND clock_timestamp() > "
+             f"statement_timestamp() + '{_ENOUGH_TIME}'; " if hurry else "")
     return ("DO $$ DECLARE began timestamptz; ms float8[]; BEGIN "
             f"FOR i IN 1..{times} LOOP began := clock_timestamp(); {_committed(statements)}"
-            "ms[i] := 1000 * extract(epoch FROM clock_timestamp() - began); END LOOP; "
+            "ms[i] := 1000 * extract(epoch FROM clock_timestamp() - began); "
+            f"{leave}END LOOP; "
             "PERFORM set_config('bench.ms', array_to_string(ms, ' '), false); END $$; "
             "SHOW bench.ms;")
 
 
-def cycles(case: str, times: int) -> str:
-    return timed(_STATEMENTS[case], times)
+def cycles(case: str, times: int, hurry: bool = False) -> str:
+    return timed(_STATEMENTS[case], times, hurry)
 
 
 def drop(names: Sequence[str]) -> str:

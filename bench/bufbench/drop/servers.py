@@ -77,6 +77,7 @@ class Stage:
         self._settings = {
             "fsync": "off", "autovacuum": "off", "jit": "off", "checkpoint_timeout": "1d",
             "max_wal_size": "100GB", "wal_keep_size": "100GB", "wal_retrieve_retry_interval": 20,
+            "io_method": "sync",  # with workers, filling the pool faults every page in twice
             "max_locks_per_transaction": max(64, self._tables // 20)}
         with Cluster(install, home / "origin", self._settings) as origin:
             origin.initdb("--wal-segsize=1")
@@ -100,8 +101,9 @@ class Stage:
         for case in filter(self._plan.cases.__contains__, REPLAYS):
             mark = "SELECT pg_current_wal_insert_lsn();"
             _, start, _, end, last = origin.sql(
-                f"{loads.cycles(case, loads.WARM_UP)} {mark} {loads.cycles(case, self._plan.cycles)}"
-                f" {mark} SELECT pg_walfile_name(pg_switch_wal());").splitlines()
+                f"{loads.cycles(case, loads.WARM_UP)} {mark} "
+                f"{loads.cycles(case, self._plan.cycles)} {mark} "
+                "SELECT pg_walfile_name(pg_switch_wal());").splitlines()
             names = sorted(path.name for path in (origin.datadir / "pg_wal").glob("0*"))
             yield case, Recording(_position(start), _position(end),
                                   [name for name in names if first <= name <= last])
@@ -148,7 +150,8 @@ class Stage:
                              f"{pages * (i + 1) // len(sessions) - 1});")
             for session in sessions:
                 session.receive()
-            unused = int(_value(sessions[0], "SELECT buffers_unused FROM pg_buffercache_summary();"))
+            unused = int(_value(sessions[0],
+                                "SELECT buffers_unused FROM pg_buffercache_summary();"))
         if unused > pages // 100:
             raise Failure(f"{unused:,} of {pages:,} buffers are unused after filling the pool.")
 
@@ -176,6 +179,7 @@ class Stage:
             return float(_value(session, loads.drop(["filler"])))
         if case == MANY:
             _value(session, f"{loads.row_in_each(self._tables)} SELECT 1;")
-            return float(_value(session, loads.drop([f"many_{i + 1}" for i in range(self._tables)])))
-        times = _value(session, loads.cycles(case, loads.WARM_UP + self._plan.cycles)).split()
-        return statistics.median(map(float, times[loads.WARM_UP:]))
+            names = [f"many_{i + 1}" for i in range(self._tables)]
+            return float(_value(session, loads.drop(names)))
+        times = _value(session, loads.cycles(case, loads.WARM_UP + self._plan.cycles, hurry=True))
+        return statistics.median(map(float, times.split()[loads.WARM_UP:]))
