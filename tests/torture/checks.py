@@ -15,7 +15,7 @@ from .schema import ACCOUNTS, OPENING_BALANCE, PAD, TOTAL
 
 
 def structures(db: Connection) -> None:
-    """The lookup table, descriptors, freelists and registry agree."""
+    """The lookup table, descriptors, fingerprints, freelists and registry agree."""
     problems = [problem for [problem] in db.query("SELECT * FROM test_bufscale_check()")]
     if problems:
         raise Failure("test_bufscale_check() found:\n" + "\n".join(problems[:20]))

@@ -21,6 +21,7 @@ RESTART = "start or stop"
 AUTOVACUUM = "autovacuum came late"
 WORKER = "parallel worker lost its leader"
 DROP_REPLAYED = "replayed drop of a missing database"
+NOT_KEPT = "table that cannot be kept"
 
 _PATTERNS = {
     CANCEL: "canceling statement due to user request|canceling autovacuum task",
@@ -44,6 +45,8 @@ _PATTERNS = {
     WORKER: 'parallel worker: (ERROR|FATAL): |terminating background worker "parallel worker"',
     # After a crash, and on a standby after a CREATE DATABASE that failed early.
     DROP_REPLAYED: 'startup: WARNING: +(could not open directory "base/|some useless files)',
+    # In the log only. A look-up that fails is tried again, and its error is judged like any other.
+    NOT_KEPT: r'WARNING: +"bufscale\.keep_relations" (ignores|covers) ',
 }
 
 _COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL):  ")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import random
 import time
 
 from bufscale.cli import Failure
@@ -126,13 +127,28 @@ def _copy(client: Client, db: Connection, table: str) -> None:
     client.did("copy")
 
 
+def _check_gone(db: Connection, files: list[list[str]]) -> None:
+    """No buffer is left of these files, which our transaction has dropped."""
+    _expect(db, f"""SELECT count(*) FROM pg_buffercache
+        WHERE relfilenode IN ({", ".join(file for [file] in files)}) AND reldatabase =
+            (SELECT oid FROM pg_database WHERE datname = current_database())""", 0)
+
+
+def _replace_files(db: Connection, pattern: str, statement: str) -> None:
+    """Run a statement that does away with the files of the relations whose names match."""
+    files = db.query(f"SELECT relfilenode FROM pg_class WHERE relname ~ '{pattern}'")
+    db.query(statement)
+    _check_gone(db, files)
+
+
 def scratch_table(client: Client) -> None:
     db, table = client.db, f"scratch_{client.number}"
     db.query(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (id int PRIMARY KEY, pad text)")
     client.did("create table")
+    with_index = f"^{table}(_pkey)?$"
     _copy(client, db, table)
     if client.rng.random() < 0.5:
-        db.query(f"TRUNCATE {table}")
+        _replace_files(db, with_index, f"TRUNCATE {table}")
         client.did("truncate table")
     else:
         # This keeps the file, so a stale buffer of its lost end would come back to life.
@@ -141,8 +157,66 @@ def scratch_table(client: Client) -> None:
         client.did("vacuum")
     _copy(client, db, table)
     if client.rng.random() < 0.8:  # the others stay, for the checks after the round
-        db.query(f"DROP TABLE {table}")
+        _replace_files(db, with_index, f"DROP TABLE {table}")
         client.did("drop table")
+
+
+def _fresh_table(client: Client, table: str, rows: int) -> None:
+    client.db.query(f"""DROP TABLE IF EXISTS {table};
+        CREATE TABLE {table} AS SELECT id, {PAD} AS pad FROM generate_series(1, {rows}) id""")
+
+
+def _expect_rows(client: Client, table: str, rows: int) -> None:
+    _expect(client.db, f"SELECT count(*), max(id) FROM {table} WHERE pad = {PAD}", rows, rows)
+
+
+def rewrite(client: Client) -> None:
+    rows = client.rng.randint(1, 500)
+    _fresh_table(client, "rewritten", rows)
+    _replace_files(client.db, "^rewritten$", client.rng.choice((
+        "VACUUM FULL rewritten", "ALTER TABLE rewritten ALTER id TYPE bigint")))
+    _expect_rows(client, "rewritten", rows)
+    client.did("rewrite table")
+
+
+def cut_tail(client: Client) -> None:
+    """Counted only if VACUUM did shorten the file, which another's pin or lock prevents."""
+    db, kept = client.db, client.rng.randint(1, 200)
+    _fresh_table(client, "shortened", kept)
+    # Unlike deleted rows, aborted ones are dead to everybody at once.
+    db.query(f"BEGIN; INSERT INTO shortened SELECT -id, {PAD} FROM generate_series(1, 300) id; "
+             "ROLLBACK")
+    size = "SELECT pg_relation_size('shortened') / current_setting('block_size')::int"
+    before = int(db.value(size))
+    db.query("VACUUM shortened")
+    after = int(db.value(size))  # before the look at the pool, as autovacuum may cut some more
+    _expect(db, f"""SELECT count(*) FROM pg_buffercache
+        WHERE relfilenode = pg_relation_filenode('shortened') AND relforknumber = 0
+            AND reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND relblocknumber >= {after}""", 0)
+    _expect_rows(client, "shortened", kept)
+    if after < before:
+        client.did("vacuum truncation")
+
+
+def aborted_create(client: Client) -> None:
+    db, table = client.db, f"aborted_{client.number}"
+    db.query("BEGIN")
+    _fresh_table(client, table, client.rng.randint(1, 500))
+    if client.rng.random() < 0.5:  # in place, since the table is new
+        db.query(f"TRUNCATE {table}; INSERT INTO {table} SELECT id, {PAD} FROM (SELECT 1 id) one")
+        _expect_rows(client, table, 1)
+    _replace_files(db, f"^{table}$", "ROLLBACK")
+    client.did("aborted create")
+
+
+def many_tables(client: Client) -> None:
+    """On both sides of the counts at which the buffer manager changes its way of searching."""
+    names = [f"many_{number}" for number in range(client.rng.randint(10, 30))]
+    client.db.query("".join(f"CREATE TABLE IF NOT EXISTS {name} (id int);" for name in names))
+    client.db.query("".join(f"INSERT INTO {name} VALUES (1);" for name in names))
+    _replace_files(client.db, f"^({'|'.join(names)})$", f"DROP TABLE {', '.join(names)}")
+    client.did("drop many tables")
 
 
 def scratch_database(client: Client) -> None:
@@ -203,12 +277,24 @@ def cancel(client: Client) -> None:
         ORDER BY random() LIMIT 1) victim""")
 
 
+def _table_list(rng: random.Random) -> str:
+    """Tables that last, tables that come and go, and tables that never exist."""
+    names = ["accounts", "public.ledger", "pages", "rewritten", "shortened", "many_0",
+             f"scratch_{rng.randrange(2)}", f"scratch_{rng.randrange(2, 16)}",
+             "no_such_table", "no_such_schema.accounts"]
+    return ", ".join(rng.sample(names, rng.randint(1, 5)))
+
+
 def flip_settings(client: Client) -> None:
     """Counted from the log, where the server says what changed."""
     for name, kind, current, least, most, default, labels in client.db.query(RELOADABLE):
-        values = {"bool": ["on", "off"], "enum": json.loads(labels or "[]"),
-                  "integer": [least, default, most], "real": [least, default, most],
-                  "string": [default, "accounts", "ledger, pages"]}[kind]
+        if kind == "string":  # bufscale.keep_relations is the only one
+            values = [default, *(_table_list(client.rng) for _ in range(3))]
+        elif kind == "integer":
+            values = [least, default, most, str(client.rng.randint(int(least), int(most)))]
+        else:
+            values = {"bool": ["on", "off"], "enum": json.loads(labels or "[]"),
+                      "real": [least, default, most]}[kind]
         value = client.rng.choice([value for value in values if value != current] or values)
         client.db.query(f"ALTER SYSTEM SET {name} = '{value}'")
     client.db.query("SELECT pg_reload_conf()")
@@ -229,6 +315,10 @@ ON_PRIMARY = _READS + (
     Operation("transfer", transfer, 60),
     Operation("parallel query", parallel_query, 1),
     Operation("scratch table", scratch_table, 2),
+    Operation("rewrite", rewrite, 1, alone=True),
+    Operation("cut tail", cut_tail, 1, alone=True),
+    Operation("aborted create", aborted_create, 1),
+    Operation("many tables", many_tables, 1, alone=True),
     Operation("scratch database", scratch_database, 1, alone=True),
     Operation("vacuum", vacuum, 1, alone=True),
     Operation("checkpoint", checkpoint, 1, alone=True),
@@ -241,4 +331,5 @@ STANDBY_KINDS = ("index scan", "bitmap scan", "sequential scan", "cursor", "poll
                  "poll bufscale views", "evict", "check structures")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
-                 "drop database", "hoard pins")
+                 "drop database", "hoard pins", "rewrite table", "vacuum truncation",
+                 "aborted create", "drop many tables")

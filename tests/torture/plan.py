@@ -9,7 +9,7 @@ from typing import Sequence, TypeVar
 T = TypeVar("T")
 
 FAULTS = ("kill backend", "kill background writer", "kill postmaster", "write errors")
-CYCLE = len(FAULTS)  # so many rounds cover every fault, shape and I/O method
+CYCLE = len(FAULTS)  # so many rounds cover every fault, shape, I/O method and writer
 
 MAX_CONNECTIONS = 250
 PARALLEL_WORKERS = 4
@@ -27,6 +27,13 @@ _SHAPES = (
     ((340, 500), (8, 16)),  # never exhausted, so that a false alarm shows
 )
 
+# How hard the background writer works, on both servers. It wakes up every 10 ms.
+BGWRITERS = {
+    "lively": {"bgwriter_lru_maxpages": 1000, "bgwriter_lru_multiplier": 10},
+    "steady": {"bgwriter_lru_maxpages": 100, "bgwriter_lru_multiplier": 2},
+    "idle": {"bgwriter_lru_maxpages": 0},
+}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -40,6 +47,7 @@ class Plan:
     standby_buffers: int
     standby_partitions: int
     standby_feedback: bool
+    bgwriter: str
 
     @property
     def can_exhaust(self) -> bool:
@@ -52,7 +60,8 @@ class Plan:
 
     def __str__(self) -> str:
         return (f"{self.fault}, {self.clients} clients, {self.buffers} buffers, "
-                f"bufscale.partitions={self.partitions}, io_method={self.io_method}")
+                f"bufscale.partitions={self.partitions}, io_method={self.io_method}, "
+                f"{self.bgwriter} background writer")
 
 
 def _partitions(rng: random.Random) -> int:
@@ -72,4 +81,5 @@ def make(seed: int, number: int, io_methods: Sequence[str]) -> Plan:
                 buffers=rng.randint(*buffers), partitions=_partitions(rng),
                 clients=rng.randint(*clients),
                 standby_buffers=PINS_PER_PROCESS * (STANDBY_CLIENTS + 4) + rng.randrange(200),
-                standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5)
+                standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5,
+                bgwriter=deal(("lively", *BGWRITERS)))

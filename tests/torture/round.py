@@ -58,7 +58,8 @@ class Round:
         self._template = template
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
 
-        settings: dict[str, object] = {**_SETTINGS, "io_method": todo.io_method}
+        settings: dict[str, object] = {**_SETTINGS, **plan.BGWRITERS[todo.bgwriter],
+                                       "io_method": todo.io_method}
         self.primary = Cluster(install, directory / "primary", {
             **settings, "shared_buffers": todo.buffers, "bufscale.partitions": todo.partitions})
         self.standby = Cluster(install, directory / "standby", {
@@ -198,7 +199,8 @@ class Round:
             raise Failure(f"{cluster.datadir.name}: {failure}") from None
 
     def _check_logs(self) -> None:
-        also = [errors.RESTART, errors.AUTOVACUUM, errors.WORKER, errors.DROP_REPLAYED]
+        also = [errors.RESTART, errors.AUTOVACUUM, errors.WORKER, errors.DROP_REPLAYED,
+                errors.NOT_KEPT]
         for load, excused in ((self.load, self.orphaned), (self.reads, slice(0))):
             if load.cluster.log.exists():
                 errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed, excused)

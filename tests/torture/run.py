@@ -36,6 +36,7 @@ class Tally:
         self.groups = {title: collections.Counter(dict.fromkeys(names, 0)) for title, names in (
             ("Faults", plan.FAULTS),
             ("I/O methods", io_methods),
+            ("Background writers", plan.BGWRITERS),
             ("Operations on the primary", operations.PRIMARY_KINDS),
             ("Operations on the standby", operations.STANDBY_KINDS),
             ("Settings changed", settings),
@@ -45,8 +46,9 @@ class Tally:
         self.rounds += 1
         self.transactions += round.load.transactions + round.reads.transactions
         for counter, more in zip(self.groups.values(), (
-                [round.plan.fault], [round.plan.io_method], round.load.done, round.reads.done,
-                round.settings_changed, round.load.errors + round.reads.errors)):
+                [round.plan.fault], [round.plan.io_method], [round.plan.bgwriter],
+                round.load.done, round.reads.done, round.settings_changed,
+                round.load.errors + round.reads.errors)):
             counter.update(more)
 
     def missing(self) -> list[str]:
