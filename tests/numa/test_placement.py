@@ -1,129 +1,150 @@
-"""Buffers lie where the registry says, by the kernel's own account.
-
-This runs inside a guest with four nodes and 2MB pages reserved. `scripts/test numa` boots it,
-and names an installation and a data directory in BUFSCALE_PREFIX and BUFSCALE_DATA.
-"""
+"""Memory lies where the registry says, on machines of several shapes. run.py runs these."""
 
 from __future__ import annotations
 
-import collections
 import os
-import re
-import signal
-import time
-import unittest
-from pathlib import Path
 
-from bufscale.cluster import Cluster, Install
-
-NODES = {0, 1, 2, 3}
-BUFFERS = 16384
-BUFFERS_PER_HUGE_PAGE = 256
-READY = "database system is ready to accept connections"
-
-# pg_buffercache_numa touches every page. Its backend does so from node 0, so that is where
-# a page lands unless a policy says otherwise.
-NODE_OF_EACH_BUFFER = r"""
-    SELECT pg_backend_pid() AS pid \gset
-    \setenv BACKEND :pid
-    \! taskset -pc 0 $BACKEND >/dev/null
-    SELECT bufferid, numa_node FROM pg_buffercache_numa;
-"""
+import harness
+import kernel
+from bufscale import process
+from harness import BLOCK, GB, MB
 
 
-class Placement(unittest.TestCase):
-    def start(self, *wrapper: str, numa: str | None = None, huge_pages: str = "off") -> None:
-        settings = {"shared_buffers": BUFFERS, "huge_pages": huge_pages, "fsync": False,
-                    "autovacuum": False, **({"bufscale.numa": numa} if numa else {})}
-        self.server = Cluster(Install(Path(os.environ["BUFSCALE_PREFIX"])),
-                              Path(os.environ["BUFSCALE_DATA"]), settings)
-        self.server.log.unlink(missing_ok=True)
-        self.addCleanup(self.server.__exit__, None)
-        self.server.start(wrapper=wrapper)
+class EqualNodes:
+    """Tests for any number of nodes that are alike."""
 
-    def logged(self) -> list[str]:
-        """"on" or "off", for each line about placement."""
-        return re.findall(r"LOG: +bufscale: NUMA placement (on|off): \S",
-                          self.server.log.read_text())
+    def setUp(self):
+        super().setUp()
+        self.nodes = list(range(len(self.machine)))
 
-    def partitions(self) -> list[tuple[int | None, int, int]]:
-        rows = self.server.sql("SELECT node, first_buffer, last_buffer FROM bufscale_partitions"
-                               " ORDER BY first_buffer").splitlines()
-        return [(int(node) if node else None, int(first), int(last))
-                for node, first, last in (row.split("|") for row in rows)]
-
-    def actual_nodes(self) -> dict[int, set[int]]:
-        """For each buffer, the nodes of the memory pages that it covers."""
-        nodes = collections.defaultdict(set)
-        for row in self.server.sql(NODE_OF_EACH_BUFFER).splitlines():
-            buffer, node = row.split("|")
-            nodes[int(buffer)].add(int(node))
-        self.assertEqual(len(nodes), BUFFERS)
-        return nodes
-
-    def strays(self, nodes: set[int]) -> list[int]:
-        """Check that `nodes` share the pool; return the buffers that are off their own node."""
-        partitions = self.partitions()
-        self.assertEqual({node for node, _, _ in partitions}, nodes)
-        promised = [(buffer, node) for node, first, last in partitions
-                    for buffer in range(first, last + 1)]
-        self.assertTrue([buffer for buffer, _ in promised] == list(range(1, BUFFERS + 1)),
-                        f"the partitions do not tile the pool: {partitions}")
-        for share in collections.Counter(node for _, node in promised).values():
-            self.assertAlmostEqual(share / BUFFERS, 1 / len(nodes), delta=0.05)
-        actual = self.actual_nodes()
-        return [buffer for buffer, node in promised if actual[buffer] != {node}]
-
-    def assert_placed(self, nodes: set[int]) -> None:
-        self.assertLessEqual(len(self.strays(nodes)), BUFFERS // 100)
-
-    def assert_unplaced(self) -> None:
-        self.assertEqual(self.logged(), ["off"])
-        self.assertEqual({node for node, _, _ in self.partitions()}, {None})
-
-    def test_default_uses_every_node(self):
+    def test_normal_pages(self):
         self.start()
-        self.assertEqual(self.logged(), ["on"])
-        self.assert_placed(NODES)
+        self.exercise(lambda: self.assert_all_placed(self.nodes))
 
+    def test_2MB_pages(self):
+        self.use_huge_pages(dict.fromkeys(self.nodes, 40))
+        self.start()
+        self.exercise(lambda: (self.assert_placed(self.nodes), self.assert_even()))
+
+
+class TwoNodes(EqualNodes, harness.Case):
+    machine = harness.TWO_LARGE_NODES
+
+    def test_2MB_pages_under_every_array(self):
+        self.use_huge_pages({0: 500, 1: 500})
+        self.settings.update(shared_buffers=GB // BLOCK, max_connections=10200,
+                             max_locks_per_transaction=10, max_pred_locks_per_transaction=10,
+                             io_max_concurrency=1, track_activity_query_size=100)
+        self.start()
+
+        def check():
+            self.assert_placed([0, 1])
+            for name in ("Buffer Descriptors", "PGPROC structures", "Shared Buffer Lookup Table"):
+                self.assertEqual(self.proven[name], {0, 1}, name)
+
+        self.exercise(check)
+
+    def test_1GB_pages(self):
+        self.settings.update(shared_buffers=2 * GB // BLOCK, huge_page_size="1GB")
+        reported = reported_huge_pages(self)
+        self.use_huge_pages({0: 2, 1: 2}, GB)
+        self.start()
+
+        def check():
+            self.assert_logged_on([0, 1])
+            self.look()
+            self.assertEqual(len(self.segment.nodes), reported)
+            # The first page was touched before placement. Node 1's share is most of the second.
+            self.assertEqual(self.segment.nodes[1], 1)
+
+        self.exercise(check)
+
+
+class ThreeNodes(EqualNodes, harness.Case):
+    machine = ((512, 1),) * 3
+
+
+class FourNodes(EqualNodes, harness.Case):
     def test_off_leaves_pages_where_first_touched(self):
         self.start(numa="off")
-        self.assert_unplaced()
-        on_node_0 = sum(nodes == {0} for nodes in self.actual_nodes().values())
-        self.assertGreater(on_node_0, 0.9 * BUFFERS)
+        os.sched_setaffinity(self.db.pid, {2})
+        self.assert_unplaced("bufscale.numa is off")
+        self.assertGreater(self.pool[2], 0.9 * sum(self.pool.values()))
 
-    def test_membind_limits_the_nodes(self):
-        self.start("numactl", "--membind=1,3")
-        self.assertEqual(self.logged(), ["on"])
-        self.assert_placed({1, 3})
-
-    def test_auto_yields_to_interleave(self):
-        self.start("numactl", "--interleave=all")
-        self.assert_unplaced()
-        # Neighbouring memory pages lie on different nodes, and a buffer covers at least two.
-        spread = sum(len(nodes) > 1 for nodes in self.actual_nodes().values())
-        self.assertGreater(spread, 0.99 * BUFFERS)
-
-    def test_on_overrides_interleave(self):
-        self.start("numactl", "--interleave=all", numa="on")
-        self.assertEqual(self.logged(), ["on"])
-        self.assert_placed(NODES)
-
-    def test_crash_restart_places_again(self):
+    def test_a_pool_of_less_than_a_page_per_node(self):
+        self.use_huge_pages(dict.fromkeys(self.nodes, 10))
+        self.settings["shared_buffers"] = 4 * 2 * MB // BLOCK - 1
+        reason = "shared_buffers is less than one 2048 kB memory page per node"
         self.start()
-        os.kill(int(self.server.sql("SELECT pid FROM pg_stat_activity"
-                                    " WHERE backend_type = 'checkpointer'")), signal.SIGKILL)
-        deadline = time.monotonic() + 300
-        while (log := self.server.log.read_text()).count(READY) < 2:
-            self.assertTrue(self.server.running and time.monotonic() < deadline, log)
-            time.sleep(0.2)
-        self.assertEqual(self.logged(), ["on", "on"])
-        self.assert_placed(NODES)
+        self.exercise(lambda: self.assert_unplaced(reason))
+        self.assert_refuses(reason)
 
-    def test_huge_pages_are_exact_to_a_page_per_boundary(self):
-        self.start(huge_pages="on")
-        self.assertEqual(self.logged(), ["on"])
-        edges = [edge for _, first, last in self.partitions() for edge in (first, last)]
-        far = [buffer for buffer in self.strays(NODES)
-               if min(abs(buffer - edge) for edge in edges) > BUFFERS_PER_HUGE_PAGE]
-        self.assertEqual(len(far), 0, f"buffers off their node, such as {far[:5]}")
+
+class OddNodes(harness.Case):
+    machine = ((1024, 1), (0, 1), (160, 1), (256, 0))
+
+    def test_only_usable_nodes_get_partitions(self):
+        self.start()
+        self.exercise(lambda: self.assert_all_placed([0, 2]))
+        os.sched_setaffinity(self.server.pid, {1})  # the node without memory
+        self.serve()
+
+    def test_a_small_node_is_not_overfilled(self):
+        self.settings["shared_buffers"] = 320 * MB // BLOCK  # half would not fit
+        self.start()
+
+        def check():
+            self.assert_placed([0, 2])
+            large, small = (count * BLOCK / kernel.node_bytes(node)
+                            for node, _, count in self.shares())
+            self.assertAlmostEqual(large, small, delta=0.01)
+
+        self.exercise(check)
+
+
+def reported_huge_pages(case: harness.Case) -> int:
+    case.server.write_settings()
+    return int(process.output([case.server.install.program("postgres"), "-D", case.server.datadir,
+                               "-C", "shared_memory_size_in_huge_pages"]))
+
+
+class HugePagesRunShort(harness.Case):
+    """The machine has exactly as many huge pages as the server reports that it needs."""
+
+    def spread(self, nodes: list[int]) -> dict[int, int]:
+        total = reported_huge_pages(self)
+        return {node: len(range(i, total, len(nodes))) for i, node in enumerate(nodes)}
+
+    def assert_mostly_placed(self, nodes: list[int]) -> None:
+        """The rest of the segment takes its pages first, from the postmaster's node."""
+        self.assert_logged_on(nodes)
+        self.look()
+        local = sum(self.segment.count(self.blocks + first * BLOCK, count * BLOCK)[node]
+                    for node, first, count in self.shares())
+        self.assertGreater(local, 0.5 * sum(self.pool.values()))
+
+    def test_spread_evenly(self):
+        self.use_huge_pages(self.spread([0, 1, 2, 3]))
+        self.start()
+        self.exercise(lambda: self.assert_mostly_placed([0, 1, 2, 3]))
+
+    def test_a_node_has_none(self):
+        self.use_huge_pages(self.spread([0, 1, 3]))
+        self.start()
+        self.exercise(lambda: self.assert_mostly_placed([0, 1, 3]))
+
+    def test_a_node_loses_its_pages_after_the_start(self):
+        self.settings["shared_buffers"] = 128 * MB // BLOCK  # the start uses up no node's pages
+        pages = self.spread([0, 1, 2, 3])
+        self.use_huge_pages(pages)
+        self.start()
+        kernel.reserve_huge_pages(2 * MB, {0: pages[0] + pages[2], 2: 0})
+
+        def fell_back():
+            self.assert_logged_on([0, 1, 2, 3])
+            self.look()
+            actual, = (pages for (name, _, _, _, node), pages in self.view.items()
+                       if (name, node) == ("Buffer Blocks", 2))
+            self.assertGreater(sum(actual.values()), actual[2])
+
+        self.exercise(fell_back, lambda: self.assert_mostly_placed([0, 1, 3]))

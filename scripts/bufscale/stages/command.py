@@ -36,7 +36,7 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               postgres.isolation, postgres.prepare),
         Stage("ours", "the series' regression and TAP tests", 25, postgres.ours, postgres.prepare),
         Stage("numa", "placement, in a guest with four nodes", 25,
-              programs.numa, programs.prepare_guest),
+              partial(programs.numa, "short"), programs.prepare_guest),
         Stage("torture", "concurrent load and faults on a tiny pool", 25 + torture_minutes,
               partial(programs.torture, torture_flags), programs.prepare_torture,
               notes=r"^(Skipping|Rounds|Transactions|Torture passed)"),
@@ -60,8 +60,12 @@ def _full_stages(force: bool) -> list[Stage]:
         Stage("sanitizers", "our tests under ASan and UBSan", 30,
               postgres.sanitizers, postgres.prepare),
     ]
+    numa = Stage("numa-long", "placement, pinning and refused calls, in guests of four shapes", 60,
+                 partial(programs.numa, "long"), programs.prepare_guest)
+    numa_code = [*paths.REPO.glob("tests/numa/*.py"), *paths.REPO.glob("scripts/bufscale/guest*")]
     # The longest prefix is the whole series, which build, regress and ours cover.
     return [stamps.once(stage, force) for stage in whole] + [
+        stamps.once(numa, force, code=numa_code)] + [
         stamps.once(Stage(f"prefix-{n}", f"up to patch {n}: no warning, make check, our tests", 30,
                           partial(postgres.prefix, n), postgres.prepare, "prefixes"), force, n)
         for n in range(1, len(patches.patch_files()))]

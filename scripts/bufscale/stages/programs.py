@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from typing import Sequence
 
-from .. import build, guest, guest_image, packages, paths, process
+from .. import guest_image, packages, paths, process
 from ..cli import Failure
-from ..cluster import Cluster
 from ..paths import REPO
 from . import postgres
 from .runner import Skip, call
@@ -61,22 +59,10 @@ def dropin() -> None:
     call(_unittest("tests/dropin"), cwd=REPO, env={"PYTHONPATH": _PYTHONPATH})
 
 
-def numa() -> None:
+def numa(tests: str) -> None:
     if obstacle := guest_image.obstacle():
         raise Skip(obstacle)
-    install = build.ensure_build(postgres.ASSERTIONS).install
-    # initdb is slow under emulation. The guest can write to its view of what is under /tmp.
-    with paths.scratch_dir(Path("/tmp")) as scratch:
-        with Cluster(install, scratch / "data", {"fsync": False}) as cluster:
-            cluster.initdb()
-            cluster.start()
-            cluster.sql("CREATE EXTENSION bufscale; CREATE EXTENSION pg_buffercache")
-        status = guest.run(
-            guest.Guest([guest.Node()] * 4, setup="echo 160 >/proc/sys/vm/nr_hugepages"),
-            ["env", f"PYTHONPATH={_PYTHONPATH}", f"BUFSCALE_PREFIX={install.prefix}",
-             f"BUFSCALE_DATA={cluster.datadir}", *_unittest("tests/numa")])
-    if status != 0:
-        raise Failure(f"the tests in the guest ended with status {status}.")
+    call([sys.executable, REPO / "tests/numa/run.py", f"--set={tests}"])
 
 
 def torture(flags: Sequence[str]) -> None:
