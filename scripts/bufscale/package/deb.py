@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -68,9 +69,15 @@ def _libraries(root: Path) -> list[str]:
     """The packages of the shared libraries that the staged programs load, with versions."""
     binaries = [root / name for name in files.listing(root)
                 if (content := files.read(root / name)) and content.data.startswith(b"\x7fELF")]
-    # It works only in what looks like a source package, and knows our own libpq by DEBIAN/.
+    # It works only in what looks like a source package.
     (root.parent / "control").write_text(f"Source: {NAME}\n\nPackage: {NAME}\nArchitecture: any\n")
-    found = process.output(["dpkg-shlibdeps", "-O", "--warnings=0", *binaries], cwd=root.parents[1])
+    # Or else it would take our libpq for the distribution's.
+    own = {match.groups() for path in binaries
+           if (match := re.match(r"(\w+)\.so\.(\d+)", path.name))}
+    (root.parent / "shlibs.local").write_text(
+        "".join(f"{library} {version} {NAME}\n" for library, version in own))
+    found = process.output(["dpkg-shlibdeps", "-O", "--warnings=0", f"-x{NAME}", *binaries],
+                           cwd=root.parents[1])
     return list(filter(None, found.partition("shlibs:Depends=")[2].split(", ")))
 
 
@@ -81,7 +88,7 @@ def _describe(root: Path, version: str, postgres: str, architecture: str) -> Non
         size += len(content.data)
         if not content.link:
             sums.append(f"{hashlib.md5(content.data, usedforsecurity=False).hexdigest()}  {name}\n")
-    (root / "DEBIAN").mkdir()
+    (root / "DEBIAN").mkdir()  # dpkg-shlibdeps finds the package's root by it
     maintainer = (f"{os.environ.get('DEBFULLNAME') or 'bufscale'} "
                   f"<{os.environ.get('DEBEMAIL') or 'bufscale@localhost'}>")
     control = _CONTROL.format(
