@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Sequence
 
 from .. import patches, paths, process
-from . import lint, postgres, programs, runner, stamps
+from . import lint, package, postgres, programs, runner, stamps
 from .runner import FAILED, PASSED, SKIPPED, Stage
 
 _SHORT_TORTURE = ("--minutes=1", "--seed=1")
@@ -63,9 +63,11 @@ def _full_stages(force: bool) -> list[Stage]:
     numa = Stage("numa-long", "placement, pinning and refused calls, in guests of four shapes", 60,
                  partial(programs.numa, "long"), programs.prepare_guest)
     numa_code = [*paths.REPO.glob("tests/numa/*.py"), *paths.REPO.glob("scripts/bufscale/guest*")]
+    deb = Stage("package", "the .deb in a fresh root: install, serve, build an extension, remove",
+                45, package.trial, package.prepare)
     # The longest prefix is the whole series, which build, regress and ours cover.
     return [stamps.once(stage, force) for stage in whole] + [
-        stamps.once(numa, force, code=numa_code)] + [
+        stamps.once(numa, force, code=numa_code), deb] + [
         stamps.once(Stage(f"prefix-{n}", f"up to patch {n}: no warning, make check, our tests", 30,
                           partial(postgres.prefix, n), postgres.prepare, "prefixes"), force, n)
         for n in range(1, len(patches.patch_files()))]
