@@ -58,17 +58,17 @@ def download(scratch: Path) -> tuple[Path, str]:
            "-o", f"Dir::Etc::SourceList={scratch}/sources.list",
            "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}/cache",
            "-o", "APT::Get::AllowUnauthenticated=false"]
-    problem = "its source package holds no upstream tarball"
+    problems = []
     for line in sources:
         say(f"Downloading the source package {_PACKAGE} of {line.split()[-2]}")
         (scratch / "sources.list").write_text(line + "\n")
         for step in (["update"], ["source", "--download-only", "--only-source", _PACKAGE]):
             result = process.run(apt + step, cwd=scratch, check=False)
             if result.returncode != 0:
-                problem = result.stderr.strip()
+                problems.append(result.stderr.strip())
                 break
         else:
             for tarball in scratch.iterdir():
                 if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
                     return tarball, match[1].replace("~", "")
-    raise Failure(problem)
+    raise Failure("\n".join(problems) or "its source package holds no upstream tarball")
