@@ -23,8 +23,10 @@ jobs:
       # Something must reap orphans, gdb attaches to servers, and parallel queries use /dev/shm.
       options: --init --cap-add SYS_PTRACE --cap-add SYS_NICE --shm-size 2g
     steps:
-      - name: Install Python and git
-        run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git python3
+      - name: Install Python, git, and what the tests of the package would skip without
+        run: |
+          apt-get update
+          apt-get install -y --no-install-recommends ca-certificates dpkg-dev git python3
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
