@@ -16,10 +16,20 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "port/pg_numa.h"
 #include "storage/buf_clock.h"
 #include "storage/buf_evict.h"
+#include "storage/buf_feed.h"
 #include "storage/buf_freelist.h"
+#include "storage/buf_keep.h"
+#include "storage/buf_numa.h"
+#include "storage/buf_numa_internal.h"
 #include "storage/buf_partition.h"
+#include "storage/buf_relscan.h"
+#include "storage/buf_search.h"
+#include "storage/buf_split.h"
+#include "storage/proc_numa.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
 
@@ -28,8 +38,11 @@ PG_MODULE_MAGIC_EXT(
 					.version = PG_VERSION
 );
 
+PG_FUNCTION_INFO_V1(bufscale_version);
 PG_FUNCTION_INFO_V1(bufscale_partition_rows);
 PG_FUNCTION_INFO_V1(bufscale_freelist_rows);
+PG_FUNCTION_INFO_V1(bufscale_placement_rows);
+PG_FUNCTION_INFO_V1(bufscale_proc_rows);
 PG_FUNCTION_INFO_V1(bufscale_stat_rows);
 
 /*
@@ -103,6 +116,123 @@ bufscale_freelist_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/*
+ * Count the memory pages of a range by node, in pages[1 + node]; pages[0] is
+ * for those that are not in memory.  The kernel tells only of pages that this
+ * process has touched.
+ */
+static void
+count_pages(const BufferNumaRange *range, int64 *pages, int max_node)
+{
+	char	   *next = range->start;
+	Size		size = BufferNumaWholePages(&next, range->size, BufferNumaPageSize);
+	char	   *end;
+
+	/*
+	 * A small range has no page of its own; take the one that it lies in
+	 * most.
+	 */
+	if (size == 0)
+	{
+		next = (char *) TYPEALIGN_DOWN(BufferNumaPageSize, range->start + range->size / 2);
+		size = BufferNumaPageSize;
+	}
+
+	for (end = next + size; next < end;)
+	{
+		void	   *batch[1024];
+		int			nodes[lengthof(batch)];
+		int			count = 0;
+
+		for (; count < lengthof(batch) && next < end; next += BufferNumaPageSize)
+		{
+			CHECK_FOR_INTERRUPTS();
+			pg_numa_touch_mem_if_required(next);
+			batch[count++] = next;
+		}
+
+		BufferNumaLocatePages(batch, count, nodes);
+		for (int i = 0; i < count; i++)
+			pages[nodes[i] >= 0 && nodes[i] <= max_node ? 1 + nodes[i] : 0]++;
+	}
+}
+
+Datum
+bufscale_placement_rows(PG_FUNCTION_ARGS)
+{
+	int			max_node;
+
+	if (BufferNumaPageSize == 0 || pg_numa_init() < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("NUMA is not supported by this build, or not permitted by the system")));
+	max_node = pg_numa_get_max_node();
+
+	InitMaterializedSRF(fcinfo, 0);
+
+	foreach_ptr(BufferNumaRange, range, BufferNumaRanges)
+	{
+		int64	   *pages = palloc0_array(int64, max_node + 2);
+
+		count_pages(range, pages, max_node);
+		for (int node = -1; node <= max_node; node++)
+		{
+			Datum		values[] = {
+				Int64GetDatum(range->start - BufferNumaSegment),
+				Int64GetDatum(range->size),
+				CStringGetTextDatum(range->node == BUFFER_NO_NODE ? "none" :
+									range->node == BUFFER_ALL_NODES ? "interleave" : "node"),
+				Int32GetDatum(range->node),
+				Int32GetDatum(node),
+				Int64GetDatum(pages[1 + node]),
+			};
+			bool		nulls[lengthof(values)] = {0};
+
+			nulls[3] = (range->node < 0);
+			nulls[4] = (node < 0);
+			if (pages[1 + node] > 0)
+				put_row(fcinfo, values, nulls, lengthof(values));
+		}
+		pfree(pages);
+	}
+	return (Datum) 0;
+}
+
+static int
+used_procs(const ProcPartition *part)
+{
+	int			used = 0;
+
+	for (int i = 0; i < part->nprocs; i++)
+		used += GetPGProcByNumber(part->first + i)->pid != 0;
+	return used;
+}
+
+Datum
+bufscale_proc_rows(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, 0);
+
+	foreach_ptr(ProcPartition, part, ProcNumaPartitions())
+	{
+		Datum		values[] = {
+			Int32GetDatum(foreach_current_index(part)),
+			CStringGetTextDatum(part->kind),
+			Int32GetDatum(part->node),
+			Int32GetDatum(part->node),
+			Int32GetDatum(part->first),
+			Int32GetDatum(part->first + part->nprocs - 1),
+			Int32GetDatum(used_procs(part)),
+		};
+		bool		nulls[lengthof(values)] = {0};
+
+		nulls[2] = !part->procs_placed;
+		nulls[3] = !part->fast_path_placed;
+		put_row(fcinfo, values, nulls, lengthof(values));
+	}
+	return (Datum) 0;
+}
+
 static void
 put_stat(FunctionCallInfo fcinfo, const char *name, uint64 value)
 {
@@ -145,7 +275,11 @@ put_clock_stats(FunctionCallInfo fcinfo)
 	put_stat(fcinfo, "clock_allocations", allocations);
 	put_stat(fcinfo, "clock_ticks", BufferClockTotalTicks());
 	put_stat(fcinfo, "pool_searches",
-			 pg_atomic_read_u64(&BufferClocks->pool_searches));
+			 pg_atomic_read_u64(&BufferSearches->pool_searches));
+	put_stat(fcinfo, "searches_cut_short",
+			 pg_atomic_read_u64(&BufferSearches->cut_short));
+	put_stat(fcinfo, "longest_search",
+			 pg_atomic_read_u32(&BufferSearches->longest));
 }
 
 static void
@@ -159,6 +293,51 @@ put_evict_stats(FunctionCallInfo fcinfo)
 	put_stat(fcinfo, "evictions_avoided", found);
 }
 
+static void
+put_numa_stats(FunctionCallInfo fcinfo)
+{
+	uint64		remote = BufferNumaRemoteAllocations();
+	uint64		total = 0;
+
+	/*
+	 * Pairs with the addition in BufferNumaCountAllocation(), which follows
+	 * the partition's: the total includes every remote allocation that we
+	 * saw.
+	 */
+	pg_read_barrier();
+	for (int i = 0; BufferNumaPlaced && i < BufferPartitions->count; i++)
+		total += BufferClockAllocations(i);
+
+	put_stat(fcinfo, "local_allocations", total - remote);
+	put_stat(fcinfo, "remote_allocations", remote);
+}
+
+static void
+put_hotcold_stats(FunctionCallInfo fcinfo)
+{
+	put_stat(fcinfo, "cold_buffers", BufferSplitCold());
+	put_stat(fcinfo, "cold_target", BufferSplitTarget());
+	put_stat(fcinfo, "cold_evictions", BufferSplitCount(BUFFER_COLD_EVICTIONS));
+	put_stat(fcinfo, "hot_evictions", BufferSplitCount(BUFFER_HOT_EVICTIONS));
+	put_stat(fcinfo, "promotions", BufferSplitCount(BUFFER_PROMOTIONS));
+	put_stat(fcinfo, "demotions", BufferSplitCount(BUFFER_DEMOTIONS));
+	put_stat(fcinfo, "ghost_hits", BufferSplitCount(BUFFER_GHOST_HITS));
+}
+
+static void
+put_feed_stats(FunctionCallInfo fcinfo)
+{
+	uint64		taken;
+	uint64		stale;
+	uint64		waiting;
+
+	BufferFeedCounts(&taken, &stale, &waiting);
+	put_stat(fcinfo, "fed_allocations", taken);
+	put_stat(fcinfo, "fed_in_vain", stale);
+	put_stat(fcinfo, "fed_buffers", waiting);
+	put_stat(fcinfo, "feed_wakeups", pg_atomic_read_u64(&BufferFeed->wakeups));
+}
+
 Datum
 bufscale_stat_rows(PG_FUNCTION_ARGS)
 {
@@ -168,6 +347,17 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_freelist_stats(fcinfo);
 	put_clock_stats(fcinfo);
 	put_evict_stats(fcinfo);
+	put_numa_stats(fcinfo);
+	put_hotcold_stats(fcinfo);
+	put_feed_stats(fcinfo);
+	put_stat(fcinfo, "kept_buffers", BufferKeepCount());
+	put_stat(fcinfo, "fingerprints_usable", BufferRelScanIsSelective());
 
 	return (Datum) 0;
+}
+
+Datum
+bufscale_version(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(BufscaleVersion));
 }

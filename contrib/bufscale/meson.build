@@ -18,6 +18,7 @@ contrib_targets += bufscale
 
 install_data(
   'bufscale--1.0.sql',
+  'bufscale--1.0--1.1.sql',
   'bufscale.control',
   kwargs: contrib_data_args,
 )

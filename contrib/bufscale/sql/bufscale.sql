@@ -1,4 +1,5 @@
-CREATE EXTENSION bufscale;
+CREATE EXTENSION bufscale VERSION '1.0';
+ALTER EXTENSION bufscale UPDATE;
 \pset format unaligned
 \pset tuples_only on
 
@@ -19,6 +20,11 @@ SELECT name FROM bufscale_stats WHERE value >= 0;
 -- The prefix is reserved.
 SET bufscale.partitons = 4;
 
+-- Anybody may ask for the version.
+SET ROLE pg_database_owner;
+SELECT bufscale_version() ~ '^[0-9]+(\.[0-9]+)+$';
+RESET ROLE;
+
 -- Only pg_monitor may look.
 SET ROLE pg_database_owner;
 SELECT * FROM bufscale_partitions;
@@ -27,8 +33,13 @@ SELECT * FROM bufscale_stats;
 SELECT * FROM bufscale_partitions();
 SELECT * FROM bufscale_freelists();
 SELECT * FROM bufscale_stats();
+SELECT * FROM bufscale_placement;
+SELECT * FROM bufscale_placement();
+SELECT * FROM bufscale_procs;
+SELECT * FROM bufscale_procs();
 SET ROLE pg_monitor;
 SELECT EXISTS (SELECT FROM bufscale_partitions),
        EXISTS (SELECT FROM bufscale_freelists),
        EXISTS (SELECT FROM bufscale_stats);
+SELECT EXISTS (SELECT FROM bufscale_procs);
 RESET ROLE;

@@ -19,6 +19,7 @@
 extern PGDLLIMPORT int BufferAheadLookups;
 
 extern void BufferAheadPage(uint32 hashcode);
+extern void BufferAheadDelete(const BufferDesc *buf);
 extern void BufferAheadAfterMiss(const BufferDesc *buf,
 								 BufferAccessStrategy strategy);
 

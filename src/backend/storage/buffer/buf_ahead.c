@@ -26,8 +26,11 @@
 #include "storage/buf_ahead.h"
 #include "storage/buf_clock.h"
 #include "storage/buf_evict.h"
+#include "storage/buf_ghost.h"
 #include "storage/buf_hash.h"
+#include "storage/buf_hotcold.h"
 #include "storage/buf_lookup.h"
+#include "storage/buf_relscan.h"
 
 /* Enough to get down an index and into the heap, from one miss to the next */
 #define LOOKUPS_AFTER_MISS	8
@@ -39,14 +42,18 @@
  */
 #define VICTIM_HORIZON		3
 
+/* Hot buffers are not inspected.  We look past this many ticks' worth. */
+#define TICK_HORIZON		32
+
 int			BufferAheadLookups = 0;
 
-/* Fetch a tag's place in both tables. */
+/* Fetch a tag's place in both tables, and among the ghosts. */
 static void
 prefetch_entry(uint32 hashcode)
 {
 	pg_prefetch_line(BufferHintsBucket(&BufferLookupHints, hashcode));
 	BufTablePrefetch(hashcode);
+	pg_prefetch_line(BufferGhostPlaceOf(hashcode));
 }
 
 /*
@@ -59,23 +66,45 @@ BufferAheadPage(uint32 hashcode)
 	BufferEvictPrefetch(hashcode);
 }
 
+/*
+ * Fetch what it takes to delete a buffer's page.
+ */
+void
+BufferAheadDelete(const BufferDesc *buf)
+{
+	prefetch_entry(BufferTagHash(&buf->tag));
+}
+
 static void
 prefetch_next_victim(void)
 {
 	int			count;
 	int			first = BufferClockUpcoming(&count);
+	int			end = first + Min(count, TICK_HORIZON);
+	int			seen = 0;
+	bool		found = false;
 
-	for (int i = 0; i < Min(count, 2 * VICTIM_HORIZON); i++)
-		pg_prefetch_line(GetBufferDescriptor(first + i));
-
-	for (int i = 0; i < Min(count, VICTIM_HORIZON); i++)
+	for (int buf_id = first; buf_id < end && seen < 2 * VICTIM_HORIZON; buf_id++)
 	{
-		BufferDesc *buf = GetBufferDescriptor(first + i);
+		BufferDesc *buf = GetBufferDescriptor(buf_id);
 
-		if (BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&buf->state)) == 0)
+		if (BufferHotColdIsOn())
+		{
+			int			shadow = BufferHotColdShadow(&BufferClaims[BUFFER_MAIN_HAND], buf_id);
+
+			if (!found && BufferClasses[shadow] == BUFFER_NEW)
+				pg_prefetch_line(GetBufferDescriptor(shadow));
+			if (BufferClasses[buf_id] == BUFFER_HOT)
+				continue;
+		}
+
+		if (seen++ >= VICTIM_HORIZON || found)
+			pg_prefetch_line(buf);
+		else if (BufferIsDue(buf_id, pg_atomic_read_u32(&buf->state)))
 		{
 			prefetch_entry(BufferTagHash(&buf->tag));
-			break;
+			BufferRelScanPrefetch(buf_id);
+			found = true;
 		}
 	}
 }

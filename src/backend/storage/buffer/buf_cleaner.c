@@ -24,6 +24,7 @@
 
 #include "storage/buf_cleaner.h"
 #include "storage/buf_clock.h"
+#include "storage/buf_hotcold.h"
 #include "storage/buf_partition.h"
 #include "utils/memutils.h"
 
@@ -42,12 +43,15 @@
 /*
  * We stay this share of a lap short of a hand's tail.  The buffers just behind
  * a hand may be claimed but not yet inspected: we would pass them over for
- * their usage count, which they are about to lose.
+ * their usage count, which they are about to lose.  With hot and cold pages
+ * the same holds for all that the shadow has yet to reach.
  */
-#define TAIL_DIVISOR		4
+#define TAIL_DIVISOR		(BufferHotColdIsOn() ? 2 : 4)
+
+StaticAssertDecl(BUFFER_SHADOW_SIXTEENTHS < 16 / 2, "the tail must cover the shadow");
 
 /*
- * Positions are in ticks, like the hands.  At all times
+ * Positions are in ticks, like the hands.  Unless the tail has just grown,
  *
  *		hand <= cleaned <= hand + the partition's size, less the tail
  */
@@ -67,9 +71,9 @@ static inline int
 room_in(int partno)
 {
 	int			size = GetBufferPartition(partno)->nbuffers;
+	int			lead = (int) (points[partno].cleaned - points[partno].hand);
 
-	return size - size / TAIL_DIVISOR -
-		(int) (points[partno].cleaned - points[partno].hand);
+	return Max(size - size / TAIL_DIVISOR - lead, 0);
 }
 
 /*

@@ -3,16 +3,16 @@
  * buf_clock.c
  *	  A clock hand for each partition of the pool.
  *
- * StrategyGetBuffer() in freelist.c comes here for a victim when the lists
- * of buf_freelist.c are empty.  buf_cleaner.c keeps the background writer
- * ahead of the hands.
+ * buf_search.c comes here for a victim, and buf_hotcold.c for ticks.  The
+ * latter uses a second set of hands too, which follows the same rules.
+ * buf_cleaner.c keeps the background writer ahead of the main hands.
  *
  * A process claims a run of ticks from one hand with an atomic addition, and
  * then inspects those buffers at its own pace, over as many calls as it
  * takes.  A tick confers no right to the buffer: who gets it is decided under
  * the header lock.  So nothing here depends on the order in which others see
  * our writes, and a process that sleeps or exits with ticks in hand only
- * spares a few buffers for one lap.
+ * makes a few buffers wait a lap, or have their turn out of order.
  *
  * LEVEL HANDS: a page's chance to stay must not depend on the partition that
  * it landed in, so every hand has to make laps at the same rate, whoever is
@@ -44,8 +44,8 @@
  * Ticks that are claimed but not yet used make the order of inspection
  * inexact, so a claim is at most the process's share of the pool.
  *
- * It is also at most one part in this many of the partition.  A hand that
- * moves in large steps overtakes the background writer now and then.
+ * It is also at most one part in this many of the partition, unless stretched.
+ * A hand that moves in large steps overtakes the background writer now and then.
  */
 #define CLAIMS_PER_LAP		256
 
@@ -64,15 +64,13 @@
 #define COUNTER_ROWS	32
 
 BufferClockControl *BufferClocks = NULL;
+BufferClaim BufferClaims[NUM_BUFFER_HANDS];
+
+/* Set in a process that finds victims for others, and so allows no margin */
+bool		BufferClockIgnoresNodes = false;
 
 static pg_atomic_uint64 *victim_counters = NULL;
 static int	row_length;
-
-/* This process's claim */
-static int	claim_partno;		/* the partition that it is in */
-static int	claim_next;			/* the next buffer to inspect */
-static int	claim_left = 0;		/* ticks not yet used */
-static int64 ticks_claimed = 0; /* all that this process has ever claimed */
 
 static Size
 control_size(int npartitions)
@@ -109,38 +107,47 @@ BufferClockShmemInit(void)
 		return;
 
 	pg_atomic_init_u64(&BufferClocks->allocations_reported, 0);
-	pg_atomic_init_u64(&BufferClocks->pool_searches, 0);
 	for (int i = 0; i < count; i++)
-		pg_atomic_init_u64(&BufferClocks->clocks[i].hand, 0);
+	{
+		for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)
+			pg_atomic_init_u64(&BufferClocks->clocks[i].hands[hand], 0);
+	}
 	for (int i = 0; i < COUNTER_ROWS * row_length; i++)
 		pg_atomic_init_u64(&victim_counters[i], 0);
 }
 
+static inline double
+laps_of(int partno, BufferHand hand)
+{
+	uint64		ticks = pg_atomic_read_u64(&BufferClocks->clocks[partno].hands[hand]);
+
+	return (double) (int64) ticks / GetBufferPartition(partno)->nbuffers;
+}
+
 /*
- * The laps that a hand has made, with the fraction of the current one.
+ * The laps that a main hand has made, with the fraction of the current one.
  */
 double
 BufferClockLaps(int partno)
 {
-	return (double) (int64) BufferClockHand(partno) /
-		GetBufferPartition(partno)->nbuffers;
+	return laps_of(partno, BUFFER_MAIN_HAND);
 }
 
 /* Choose the hand to claim from; see LEVEL HANDS. */
 static int
-choose_partition(void)
+choose_partition(BufferHand hand, double margin)
 {
 	int			home = BufferPartitionHome();
 	int			node = GetBufferPartition(home)->node;
 	int			chosen = home;
-	double		least = BufferClockLaps(home);
+	double		least = laps_of(home, hand);
 
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
-		double		laps = BufferClockLaps(i);
+		double		laps = laps_of(i, hand);
 
-		if (GetBufferPartition(i)->node != node)
-			laps += BUFFER_CLOCK_MAX_LEAD;
+		if (GetBufferPartition(i)->node != node && !BufferClockIgnoresNodes)
+			laps += margin;
 		if (laps < least)
 		{
 			least = laps;
@@ -150,120 +157,63 @@ choose_partition(void)
 	return chosen;
 }
 
-static pg_noinline void
-claim_ticks(void)
+/*
+ * Claim more ticks.  stretch is 1 or BUFFER_CLOCK_STRETCH.
+ */
+void
+BufferClockClaim(BufferHand hand, int stretch)
 {
-	int			partno = choose_partition();
+	BufferClaim *claim = &BufferClaims[hand];
+	int			partno = choose_partition(hand, BUFFER_CLOCK_MAX_LEAD * stretch);
 	const BufferPartition *part = GetBufferPartition(partno);
 	int64		nticks;
-	uint64		hand;
+	uint64		ticks;
 
-	nticks = Min(part->nbuffers / CLAIMS_PER_LAP, ticks_claimed / CLAIM_RAMP);
+	nticks = Max(part->nbuffers / CLAIMS_PER_LAP, 1);
+	nticks = Min(nticks, BUFFER_CLOCK_MAX_CLAIM) * stretch;
 	nticks = Min(nticks, NBuffers / MaxBackends);
-	nticks = Max(Min(nticks, BUFFER_CLOCK_MAX_CLAIM), 1);
+	nticks = Max(Min(nticks, claim->total / CLAIM_RAMP), 1);
 
-	hand = pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hand, nticks);
+	ticks = pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hands[hand], nticks);
 
-	/* A claim can run past the end of the partition; tick() wraps it. */
-	claim_partno = partno;
-	claim_next = part->first + (int) (hand % part->nbuffers);
-	claim_left = (int) nticks;
-	ticks_claimed += nticks;
+	/* A claim can run past the end of the partition, and then wraps. */
+	claim->first = part->first;
+	claim->end = part->first + part->nbuffers;
+	claim->next = part->first + (int) (ticks % part->nbuffers);
+	claim->left = (int) nticks;
+	claim->total += nticks;
 }
 
-/* Return the next buffer to inspect, which lies in claim_partno. */
-static inline BufferDesc *
-tick(void)
+/*
+ * Count a victim that is being handed out.
+ */
+void
+BufferClockCountVictim(int buf_id)
 {
-	const BufferPartition *part;
-	int			buf_id;
-
-	if (claim_left == 0)
-		claim_ticks();
-
-	part = GetBufferPartition(claim_partno);
-	buf_id = claim_next++;
-	if (claim_next == part->first + part->nbuffers)
-		claim_next = part->first;
-	claim_left--;
-
-	return GetBufferDescriptor(buf_id);
-}
-
-static inline void
-count_victim(int partno)
-{
+	int			partno = BufferPartitionOf(buf_id);
 	uint32		row = (uint32) MyProcNumber % COUNTER_ROWS;
 
 	pg_atomic_fetch_add_u64(&victim_counters[row * row_length + partno], 1);
 }
 
 /*
- * We have met a poolful of pinned buffers in a row.  That does not prove that
- * all are pinned, since others had their share of the ticks and we may have
- * seen some buffers twice.  So look at each buffer ourselves.  Buffers are too
- * scarce by now to be choosy about the usage count.
- */
-static pg_noinline BufferDesc *
-search_pool(uint32 *buf_state)
-{
-	int			buf_id = claim_next;
-
-	pg_atomic_fetch_add_u64(&BufferClocks->pool_searches, 1);
-
-	for (int i = 0; i < NBuffers; i++)
-	{
-		BufferDesc *buf = GetBufferDescriptor(buf_id);
-		int			partno = BufferPartitionOf(buf_id);
-		uint32		state = LockBufHdr(buf);
-
-		if (BUF_STATE_GET_REFCOUNT(state) == 0)
-		{
-			count_victim(partno);
-			*buf_state = state;
-			return buf;
-		}
-		UnlockBufHdr(buf, state);
-
-		if (++buf_id == NBuffers)
-			buf_id = 0;
-	}
-
-	elog(ERROR, "no unpinned buffers available");
-	return NULL;				/* keep compiler quiet */
-}
-
-/*
- * Run the clock until it finds a victim.  That is returned unpinned, with its
- * header locked and its state in *buf_state.
+ * Run the clock until it finds a victim, which is returned locked, or until
+ * the search reaches its limit.
  */
 BufferDesc *
-BufferClockSweep(uint32 *buf_state)
+BufferClockSweep(BufferSearch *search)
 {
-	int			pinned_in_a_row = 0;
-
-	while (pinned_in_a_row < NBuffers)
+	while (search->passed < BUFFER_SEARCH_LIMIT)
 	{
-		BufferDesc *buf = tick();
-		uint32		state = LockBufHdr(buf);
+		BufferDesc *buf = GetBufferDescriptor(BufferClockTick(BUFFER_MAIN_HAND, 1));
+		bool		unpinned = BufferSearchLock(search, buf);
+		uint32		usage = BufferSearchUsage(search);
 
-		if (BUF_STATE_GET_REFCOUNT(state) != 0)
-			pinned_in_a_row++;
-		else if (BUF_STATE_GET_USAGECOUNT(state) != 0)
-		{
-			state -= BUF_USAGECOUNT_ONE;
-			pinned_in_a_row = 0;
-		}
-		else
-		{
-			count_victim(claim_partno);
-			*buf_state = state;
+		if (unpinned && usage == 0 && !BufferSearchSpares(search, buf))
 			return buf;
-		}
-		UnlockBufHdr(buf, state);
+		BufferSearchPass(search, buf, unpinned && usage > 0 ? usage - 1 : usage);
 	}
-
-	return search_pool(buf_state);
+	return NULL;
 }
 
 /*
@@ -273,10 +223,10 @@ BufferClockSweep(uint32 *buf_state)
 int
 BufferClockUpcoming(int *count)
 {
-	const BufferPartition *part = GetBufferPartition(claim_partno);
+	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
 
-	*count = Min(claim_left, part->first + part->nbuffers - claim_next);
-	return claim_next;
+	*count = Min(claim->left, claim->end - claim->next);
+	return claim->next;
 }
 
 /*

@@ -57,6 +57,7 @@
 
 #include "miscadmin.h"
 #include "storage/buf_lookup.h"
+#include "storage/buf_numa.h"
 
 /*
  * GUC variable.  Hints are kept up to date regardless, so processes need not
@@ -81,6 +82,7 @@ BufferLookupShmemInit(void)
 	void	   *space = ShmemInitStruct("Buffer Lookup Hints",
 										BufferHintsSize(NBuffers), &found);
 
+	BufferNumaInterleave(space, BufferHintsSize(NBuffers));
 	BufferHintsAttach(&BufferLookupHints, space, NBuffers);
 	if (!found)
 		BufferHintsInit(&BufferLookupHints);

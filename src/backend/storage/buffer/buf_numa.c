@@ -3,22 +3,25 @@
  * buf_numa.c
  *	  Places the partitions of the buffer pool on NUMA nodes.
  *
+ * buf_numa_system.c talks to the kernel, and buf_numa_layout.c does the
+ * arithmetic.  This file decides, in these steps:
+ *
  * 1. BufferNumaNodeCount() finds the nodes that we may use, while shared
- *	  memory is being sized.
- * 2. buf_partition.c makes a multiple of that many partitions.
- * 3. BufferNumaShmemInit() gives each node an equal run of partitions, sets a
- *	  memory policy on their blocks and descriptors, and records the node in
- *	  the registry.
- * 4. BufferNumaLogPlacement() says what was done, or why not.
+ *    memory is being sized.  buf_partition.c plans a multiple of that many
+ *    partitions.
+ * 2. BufferNumaNewSegment() learns the size of the memory pages, and how much
+ *    room each node has for such pages.
+ * 3. BufferNumaShmemInit() divides the partitions among the nodes, and sets a
+ *    memory policy on their blocks and descriptors.  If that fails, the
+ *    registry names no node and nothing else is placed either.
+ * 4. Other modules have their memory follow the partitions, or interleaved.
+ * 5. BufferNumaLogPlacement() says what was done, or why not.
  *
- * Step 3 has to precede the first touch of the memory, which is when a policy
- * takes effect, and the first fork, since a policy on huge pages does not
- * reach processes that exist already.
- *
- * The policy is MPOL_PREFERRED.  Under MPOL_BIND a node that runs short of
- * huge pages kills the process that touches one with SIGBUS; this way the page
- * comes from another node.  A cpuset confines that fallback, but an inherited
- * MPOL_BIND does not, since a policy on a range overrides it.
+ * Steps 3 and 4 have to precede the first touch of the memory, which is when a
+ * policy takes effect, and the first fork, since a policy on huge pages does
+ * not reach processes that exist already.  So every process inherits the
+ * outcome, and it needs no shared memory.  A crash restart repeats all steps
+ * but the first.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -29,338 +32,321 @@
  */
 #include "postgres.h"
 
-#ifdef USE_LIBNUMA
-#include <numa.h>
-#include <numaif.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
-
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "port/pg_numa.h"
 #include "storage/buf_internals.h"
 #include "storage/buf_numa.h"
-#include "storage/buf_partition.h"
+#include "storage/buf_numa_internal.h"
 #include "storage/pg_shmem.h"
+#include "utils/memutils.h"
 
-/* Room for the text of the log line; a longer list of nodes is cut short */
-#define REPORT_SIZE		512
+/*
+ * Only remote allocations are counted, so a local one writes nothing here.
+ * The processes are spread over this many counters.
+ */
+#define REMOTE_COUNTERS		16
+
+typedef union RemoteCounter
+{
+	pg_atomic_uint64 count;
+	char		pad[PG_CACHE_LINE_SIZE];
+} RemoteCounter;
 
 /* GUC variable */
 int			bufscale_numa = BUFSCALE_NUMA_AUTO;
 
-/*
- * The nodes to use, in ascending order, or if there are none the reason.  We
- * look only once, so that sizing and creating shared memory agree.
- */
-static int	nodes[MAX_BUFFER_POOL_PARTITIONS];
-static int	nnodes = 0;
-static const char *why_no_nodes = NULL;
+List	   *BufferNumaRanges = NIL;
+char	   *BufferNumaSegment = NULL;
+Size		BufferNumaPageSize = 0;
+bool		BufferNumaPlaced = false;
 
-/* The text of the log line, in shared memory */
-static char *report = NULL;
+/* The nodes that might get partitions; after step 3, those that did */
+static BufferNumaNode *pool_nodes = NULL;
+static int	npool_nodes = 0;
 
-#ifdef USE_LIBNUMA
+/* Why the pool, or else the first of the other ranges, was not placed */
+static char failure[256];
 
-/* The mode that get_mempolicy() reports has flags above these bits. */
-#define POLICY_MODE_MASK	0xff
+static int	segments_created = 0;
+static RemoteCounter *remote_counters = NULL;
 
-/* Old versions of numaif.h lack this. */
-#ifndef MPOL_LOCAL
-#define MPOL_LOCAL			4
-#endif
+/* Where this process ran when it last chose a home partition */
+static int	home_node = BUFFER_NO_NODE;
 
-/* Does the node have a CPU on which we may run? */
-static bool
-node_runs_us(int node, const struct bitmask *affinity)
-{
-	struct bitmask *cpus = numa_allocate_cpumask();
-	bool		result = false;
-
-	if (numa_node_to_cpus(node, cpus) == 0)
-	{
-		for (unsigned int cpu = 0; cpu < cpus->size && !result; cpu++)
-			result = numa_bitmask_isbitset(cpus, cpu) &&
-				numa_bitmask_isbitset(affinity, cpu);
-	}
-	numa_bitmask_free(cpus);
-	return result;
-}
-
-/*
- * Fill in nodes[] with those on which we may both allocate and run; memory
- * anywhere else would be remote to every backend.  Returns NULL, or the reason
- * for finding none.
- */
+/* Why we will not try to place anything; NULL if we will. */
 static const char *
-find_nodes(void)
+reason_not_to_try(void)
 {
-	struct bitmask *allowed;
-	struct bitmask *bound;
-	struct bitmask *affinity;
-	const char *problem = NULL;
-	int			mode = MPOL_DEFAULT;
+	const BufferNumaTopology *topology;
 
-	if (pg_numa_init() < 0)
-		return "the system does not support or does not permit NUMA calls";
+	if (bufscale_numa == BUFSCALE_NUMA_OFF)
+		return "bufscale.numa is off";
 
-	allowed = numa_allocate_nodemask();
-	bound = numa_allocate_nodemask();
-	affinity = numa_allocate_cpumask();
-
-	/* The first call reports the cpuset's nodes that have memory. */
-	if (get_mempolicy(NULL, allowed->maskp, allowed->size + 1, NULL,
-					  MPOL_F_MEMS_ALLOWED) < 0 ||
-		get_mempolicy(&mode, bound->maskp, bound->size + 1, NULL, 0) < 0 ||
-		numa_sched_getaffinity(0, affinity) < 0)
-		problem = "the system does not say which nodes the server may use";
-
-	/* Older kernels report local allocation as a preference for no node. */
-	mode &= POLICY_MODE_MASK;
-	if (mode == MPOL_PREFERRED && numa_bitmask_weight(bound) == 0)
-		mode = MPOL_LOCAL;
-
-	if (mode != MPOL_DEFAULT && mode != MPOL_LOCAL && mode != MPOL_BIND &&
-		bufscale_numa == BUFSCALE_NUMA_AUTO)
-		problem = "the server inherited an interleave or preferred memory policy";
-
-	for (int node = 0; problem == NULL && node <= numa_max_node(); node++)
-	{
-		if (numa_bitmask_isbitset(allowed, node) &&
-			(mode != MPOL_BIND || numa_bitmask_isbitset(bound, node)) &&
-			node_runs_us(node, affinity) &&
-			nnodes < lengthof(nodes))
-			nodes[nnodes++] = node;
-	}
-	if (problem == NULL && nnodes == 0)
-		problem = "no node has both memory and CPUs that the server may use";
-
-	numa_bitmask_free(affinity);
-	numa_bitmask_free(bound);
-	numa_bitmask_free(allowed);
-	return problem;
+	topology = BufferNumaGetTopology();
+	if (topology->problem != NULL || bufscale_numa == BUFSCALE_NUMA_ON)
+		return topology->problem;
+	if (topology->directed)
+		return "the server inherited an interleave or preferred memory policy";
+	if (topology->nnodes == 1)
+		return "the server can use only one node";
+	return NULL;
 }
 
 /*
- * Prefer a node for a range of whole memory pages, or with BUFFER_NO_NODE
- * withdraw the preference.  Returns 0 or an errno value.
- */
-static int
-prefer_node(uintptr_t start, Size size, int node)
-{
-	struct bitmask *mask = numa_allocate_nodemask();
-	int			mode = MPOL_DEFAULT;
-	int			error = 0;
-
-	if (node != BUFFER_NO_NODE)
-	{
-		numa_bitmask_setbit(mask, node);
-		mode = MPOL_PREFERRED;
-	}
-	if (mbind((void *) start, size, mode, mask->maskp, mask->size + 1, 0) < 0)
-		error = errno;
-
-	numa_bitmask_free(mask);
-	return error;
-}
-
-/*
- * The node on which this process runs now, or BUFFER_NO_NODE if the system
- * will not say.  It need not be a node that has partitions.
- */
-int
-BufferNumaCurrentNode(void)
-{
-	unsigned int cpu;
-	unsigned int node;
-
-	if (syscall(SYS_getcpu, &cpu, &node, NULL) < 0)
-		return BUFFER_NO_NODE;
-	return (int) node;
-}
-
-#else							/* !USE_LIBNUMA */
-
-static const char *
-find_nodes(void)
-{
-	return "the server was built without libnuma";
-}
-
-static int
-prefer_node(uintptr_t start, Size size, int node)
-{
-	return ENOSYS;
-}
-
-int
-BufferNumaCurrentNode(void)
-{
-	return BUFFER_NO_NODE;
-}
-
-#endif							/* USE_LIBNUMA */
-
-/*
- * The number of nodes to divide the pool among; 1 if it is not to be placed.
+ * The number of nodes to divide the pool among; 0 if it is not to be placed.
  */
 int
 BufferNumaNodeCount(void)
 {
-	if (nnodes == 0 && why_no_nodes == NULL)
-	{
-		if (bufscale_numa == BUFSCALE_NUMA_OFF)
-			why_no_nodes = "bufscale.numa is off";
-		else
-			why_no_nodes = find_nodes();
-
-		if (nnodes == 1 && bufscale_numa == BUFSCALE_NUMA_AUTO)
-		{
-			nnodes = 0;
-			why_no_nodes = "the server can use only one node";
-		}
-	}
-	return Max(nnodes, 1);
-}
-
-/* The size of the memory pages of the main shared memory segment */
-static Size
-memory_page_size(void)
-{
-	Size		size = 0;
-
-	if (huge_pages_status == HUGE_PAGES_ON)
-		GetHugePageSize(&size, NULL);
-#ifdef USE_LIBNUMA
-	else
-		size = numa_pagesize();
-#endif
-	return size;
+	return reason_not_to_try() ? 0 : BufferNumaGetTopology()->nnodes;
 }
 
 /*
- * Place elements [first, end) of an array.  Both ends go to the nearest page
- * boundary, so a page that two ranges share goes to the one that has more of
- * it, and a range of less than a page may vanish.
+ * The nodes that have partitions, and their number.
  */
-static int
-place_range(const void *array, Size element_size, int first, int end,
-			int node, Size page_size)
+int
+BufferNumaPoolNodes(const BufferNumaNode **nodes)
 {
-	uintptr_t	base = (uintptr_t) array + page_size / 2;
-	uintptr_t	from = TYPEALIGN_DOWN(page_size, base + first * element_size);
-	uintptr_t	to = TYPEALIGN_DOWN(page_size, base + end * element_size);
-
-	return from < to ? prefer_node(from, to - from, node) : 0;
+	*nodes = pool_nodes;
+	return BufferNumaPlaced ? npool_nodes : 0;
 }
 
-/* Place all that belongs to buffers [first, end).  Returns 0 or an errno. */
-static int
-place_buffers(int first, int end, int node, Size page_size)
+static void
+forget_ranges(void)
+{
+	list_free_deep(BufferNumaRanges);
+	BufferNumaRanges = NIL;
+}
+
+/*
+ * Call this as soon as the main segment exists, since whatever is touched takes
+ * huge pages that we would not count as room.
+ */
+void
+BufferNumaNewSegment(PGShmemHeader *segment)
+{
+	Size		huge_size = 0;
+
+	if (huge_pages_status == HUGE_PAGES_ON)
+		GetHugePageSize(&huge_size, NULL);
+
+	BufferNumaSegment = (char *) segment;
+	BufferNumaPageSize = huge_size != 0 ? huge_size : BufferNumaBasePageSize();
+	BufferNumaPlaced = false;
+	failure[0] = '\0';
+	forget_ranges();
+	segments_created++;
+
+	npool_nodes = BufferNumaNodeCount();
+	if (pool_nodes == NULL)
+		pool_nodes = MemoryContextAlloc(TopMemoryContext,
+										npool_nodes * sizeof(BufferNumaNode));
+	for (int i = 0; i < npool_nodes; i++)
+	{
+		pool_nodes[i] = BufferNumaGetTopology()->nodes[i];
+		pool_nodes[i].room = BufferNumaNodeRoom(pool_nodes[i].id, huge_size);
+	}
+}
+
+/* Note why something cannot be placed, and stop if the operator insists. */
+static void note_failure(const char *format,...) pg_attribute_printf(1, 2);
+
+static void
+note_failure(const char *format,...)
+{
+	va_list		args;
+
+	if (failure[0] != '\0')
+		return;
+
+	va_start(args, format);
+	vsnprintf(failure, sizeof(failure), format, args);
+	va_end(args);
+
+	/* Refusing to start is one thing, not coming back from a crash another. */
+	if (bufscale_numa == BUFSCALE_NUMA_ON && segments_created == 1)
+		ereport(FATAL,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("could not place shared buffers on NUMA nodes: %s",
+						failure),
+				 errhint("Set \"%s\" to \"%s\" to start without placement.",
+						 "bufscale.numa", "auto")));
+}
+
+/* Set a policy on the pages of a range, or leave none.  Says if we did. */
+static bool
+set_policy(char *start, Size size, int node)
 {
 	int			error;
 
-	error = place_range(BufferDescriptors, sizeof(BufferDescPadded),
-						first, end, node, page_size);
+	size = BufferNumaWholePages(&start, size, BufferNumaPageSize);
+	if (size == 0)
+		return false;
+
+	if (node == BUFFER_ALL_NODES)
+		error = BufferNumaSetInterleaved(start, size, BufferNumaPageSize,
+										 pool_nodes, npool_nodes);
+	else
+		error = BufferNumaSetPreferred(start, size, node);
 	if (error == 0)
-		error = place_range(BufferBlocks, BLCKSZ, first, end, node, page_size);
-	return error;
+		return true;
+
+	(void) BufferNumaSetInherited(start, size);
+	note_failure("could not set a memory policy%s: %s",
+				 BufferNumaGetTopology()->confined ?
+				 " within the inherited memory binding, which takes Linux 5.17" : "",
+				 strerror(error));
+	return false;
 }
 
 /*
- * Place the whole pool or none of it.  Returns whether we did, and appends to
- * text what was placed or why nothing was.
+ * Have a range of the main segment lie on a node, or on BUFFER_ALL_NODES.
+ * Returns false if it is left to land anywhere: because the pool is not placed,
+ * the range is less than a memory page, or the kernel refuses.
  */
-static bool
-place_pool(StringInfo text)
+bool
+BufferNumaPlaceRange(void *base, Size size, int node)
 {
-	int			count = BufferPartitions->count;
-	int			per_node;
-	Size		page_size;
+	MemoryContext caller_context;
+	BufferNumaRange *range;
+	bool		placed;
 
-	if (nnodes == 0)
-	{
-		appendStringInfoString(text, why_no_nodes);
+	if (IsUnderPostmaster)
 		return false;
-	}
 
-	page_size = memory_page_size();
-	if (NBuffers / nnodes * (Size) BLCKSZ < page_size)
+	placed = BufferNumaPlaced && node != BUFFER_NO_NODE &&
+		set_policy(base, size, node);
+
+	caller_context = MemoryContextSwitchTo(TopMemoryContext);
+	range = palloc_object(BufferNumaRange);
+	range->start = base;
+	range->size = size;
+	range->node = placed ? node : BUFFER_NO_NODE;
+	BufferNumaRanges = lappend(BufferNumaRanges, range);
+	MemoryContextSwitchTo(caller_context);
+
+	return placed;
+}
+
+/*
+ * Have each element of an array of NBuffers lie on the node of its buffer.
+ */
+void
+BufferNumaPlaceArray(void *base, Size element_size)
+{
+	int			first = 0;
+
+	/* The partitions of a node are adjacent, and make one range. */
+	for (int i = 0; i < BufferPartitions->count; i++)
 	{
-		appendStringInfo(text, "shared_buffers is less than one %zu kB memory page per node",
-						 page_size / 1024);
-		return false;
-	}
+		const BufferPartition *part = GetBufferPartition(i);
+		int			end = part->first + part->nbuffers;
 
-	Assert(count % nnodes == 0);
-	per_node = count / nnodes;
-
-	for (int i = 0; i < nnodes; i++)
-	{
-		const BufferPartition *first = GetBufferPartition(i * per_node);
-		const BufferPartition *last = first + per_node - 1;
-		int			error;
-
-		error = place_buffers(first->first, last->first + last->nbuffers,
-							  nodes[i], page_size);
-		if (error != 0)
+		if (end == NBuffers || GetBufferPartition(i + 1)->node != part->node)
 		{
-			(void) place_buffers(0, NBuffers, BUFFER_NO_NODE, page_size);
-			appendStringInfo(text, "could not set a memory policy for node %d: %s",
-							 nodes[i], strerror(error));
-			return false;
+			(void) BufferNumaPlaceRange((char *) base + first * element_size,
+										(end - first) * element_size,
+										part->node);
+			first = end;
 		}
 	}
+}
 
-	for (int i = 0; i < count; i++)
-		BufferPartitions->partitions[i].node = nodes[i / per_node];
+/*
+ * Spread memory that all nodes use alike over those that have partitions.
+ */
+void
+BufferNumaInterleave(void *base, Size size)
+{
+	(void) BufferNumaPlaceRange(base, size, BUFFER_ALL_NODES);
+}
 
-	appendStringInfo(text, "%d buffers in %d partition%s, %zu kB memory pages, node%s",
-					 NBuffers, count, count == 1 ? "" : "s",
-					 page_size / 1024, nnodes == 1 ? "" : "s");
-	for (int i = 0; i < nnodes; i++)
-		appendStringInfo(text, "%c%d", i == 0 ? ' ' : ',', nodes[i]);
-	return true;
+/* Put nodes in the registry, or note why not. */
+static void
+choose_nodes(void)
+{
+	int			with_room = 0;
+
+	if (reason_not_to_try())
+	{
+		note_failure("%s", reason_not_to_try());
+		return;
+	}
+
+	for (int i = 0; i < npool_nodes; i++)
+		with_room += pool_nodes[i].room >= BufferNumaPageSize;
+	if (with_room < (bufscale_numa == BUFSCALE_NUMA_ON ? 1 : 2))
+	{
+		note_failure("%s usable node has free %zu kB memory pages",
+					 with_room == 0 ? "no" : "only one", BufferNumaPageSize / 1024);
+		return;
+	}
+
+	npool_nodes = BufferNumaLayout(BufferPartitions, NBuffers, pool_nodes,
+								   npool_nodes, BufferNumaPageSize);
+	BufferNumaPlaced = npool_nodes > 0;
+	if (!BufferNumaPlaced)
+		note_failure("shared_buffers is less than one %zu kB memory page per node",
+					 BufferNumaPageSize / 1024);
+}
+
+static void
+place_pool(void)
+{
+	BufferNumaPlaceArray(BufferDescriptors, sizeof(BufferDescPadded));
+	BufferNumaPlaceArray(BufferBlocks, BLCKSZ);
+	BufferNumaPlaceArray(BufferIOCVArray, sizeof(ConditionVariableMinimallyPadded));
+}
+
+/* Take back what choose_nodes() and place_pool() have done. */
+static void
+withdraw_pool(void)
+{
+	foreach_ptr(BufferNumaRange, range, BufferNumaRanges)
+	{
+		char	   *start = range->start;
+		Size		size = BufferNumaWholePages(&start, range->size, BufferNumaPageSize);
+
+		if (range->node != BUFFER_NO_NODE)
+			(void) BufferNumaSetInherited(start, size);
+	}
+	forget_ranges();
+	BufferPartitionLayout(BufferPartitions, BufferPartitions->count, NBuffers, 1);
+	BufferNumaPlaced = false;
 }
 
 Size
 BufferNumaShmemSize(void)
 {
-	return CACHELINEALIGN(REPORT_SIZE);
+	return BufferNumaNodeCount() > 0 ? REMOTE_COUNTERS * sizeof(RemoteCounter) : 0;
 }
 
 /*
- * Call this once the registry and the pool's arrays exist, and before anything
- * is written to the arrays.
+ * Call this once the registry and the pool's arrays exist, before anything is
+ * written to the arrays and before anybody reads the registry.
  */
 void
 BufferNumaShmemInit(void)
 {
-	static bool started_before = false;
-	StringInfoData text;
 	bool		found;
-	bool		placed;
 
-	report = ShmemInitStruct("Buffer NUMA Placement", REPORT_SIZE, &found);
-	if (found)
+	choose_nodes();
+	place_pool();
+	if (!BufferNumaPlaced)
 		return;
 
-	initStringInfo(&text);
-	placed = place_pool(&text);
+	if (failure[0] != '\0')
+	{
+		withdraw_pool();
+		place_pool();			/* only to list the arrays */
+		return;
+	}
 
-	/* Refusing to start is one thing, not coming back from a crash another. */
-	if (!placed && bufscale_numa == BUFSCALE_NUMA_ON && !started_before)
-		ereport(FATAL,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("could not place shared buffers on NUMA nodes: %s",
-						text.data),
-				 errhint("Set \"%s\" to \"%s\" to start without placement.",
-						 "bufscale.numa", "auto")));
-	started_before = true;
-
-	snprintf(report, REPORT_SIZE, "%s: %s", placed ? "on" : "off", text.data);
-	pfree(text.data);
+	remote_counters = ShmemInitStruct("Buffer NUMA Counters",
+									  BufferNumaShmemSize(), &found);
+	Assert(!found);
+	for (int i = 0; i < REMOTE_COUNTERS; i++)
+		pg_atomic_init_u64(&remote_counters[i].count, 0);
 }
 
 /*
@@ -371,5 +357,60 @@ BufferNumaShmemInit(void)
 void
 BufferNumaLogPlacement(void)
 {
-	ereport(LOG, errmsg_internal("bufscale: NUMA placement %s", report));
+	int			count = BufferPartitions->count;
+	StringInfoData text;
+
+	initStringInfo(&text);
+	if (!BufferNumaPlaced)
+		appendStringInfo(&text, "off: %s", failure);
+	else
+	{
+		appendStringInfo(&text, "on: %d buffers in %d partition%s, %zu kB memory pages, node%s",
+						 NBuffers, count, count == 1 ? "" : "s",
+						 BufferNumaPageSize / 1024, npool_nodes == 1 ? "" : "s");
+		for (int i = 0; i < npool_nodes; i++)
+			appendStringInfo(&text, "%c%d", i == 0 ? ' ' : ',', pool_nodes[i].id);
+		if (failure[0] != '\0')
+			appendStringInfo(&text, "; for some other shared memory, %s", failure);
+	}
+	ereport(LOG, errmsg_internal("bufscale: NUMA placement %s", text.data));
+	pfree(text.data);
+}
+
+/*
+ * The node on which this process should have its home partition, or
+ * BUFFER_NO_NODE if any will do.  This may make a system call.
+ */
+int
+BufferNumaHomeNode(void)
+{
+	if (BufferNumaPlaced)
+		home_node = BufferNumaCurrentNode();
+	return home_node;
+}
+
+/*
+ * This process has taken a buffer from a placed pool, and the partition has
+ * counted that.  The caller may hold a spinlock.
+ */
+void
+BufferNumaCountAllocation(int buf_id)
+{
+	uint32		counter = (uint32) MyProcNumber % REMOTE_COUNTERS;
+
+	if (GetBufferPartition(BufferPartitionOf(buf_id))->node != home_node)
+		pg_atomic_fetch_add_u64(&remote_counters[counter].count, 1);
+}
+
+/*
+ * Buffers that processes took from another node than the one they ran on.
+ */
+uint64
+BufferNumaRemoteAllocations(void)
+{
+	uint64		total = 0;
+
+	for (int i = 0; BufferNumaPlaced && i < REMOTE_COUNTERS; i++)
+		total += pg_atomic_read_u64(&remote_counters[i].count);
+	return total;
 }

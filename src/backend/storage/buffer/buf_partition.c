@@ -3,8 +3,9 @@
  * buf_partition.c
  *	  The registry of buffer pool partitions.
  *
- * This is the one place that decides how the pool is divided.  Everything
- * that keeps state per partition reads the result from the registry.
+ * This file decides how the pool is divided, and buf_numa.c may then move the
+ * boundaries to suit the nodes.  Everything that keeps state per partition
+ * reads the result from the registry.
  * README.bufscale has the map of those modules.
  *
  * Copyright (c) 2026, the bufscale contributors
@@ -37,6 +38,9 @@
  */
 #define HOME_REUSES			32
 
+/* In the server, since the extension's file may be newer than the running one */
+const char	BufscaleVersion[] = BUFSCALE_VERSION;
+
 /* GUC variable; 0 means automatic */
 int			bufscale_partitions = 0;
 
@@ -52,7 +56,7 @@ partition_count(int requested, int nbuffers, int nnodes)
 	int			limit = Min(nbuffers, MAX_BUFFER_POOL_PARTITIONS);
 	int			per_node;
 
-	if (nnodes > limit)
+	if (nnodes < 1 || nnodes > limit)
 		nnodes = 1;
 
 	if (requested > 0)
@@ -171,9 +175,7 @@ BufferPartitionHome(void)
 
 	if (--reuses_left < 0)
 	{
-		bool		placed = GetBufferPartition(0)->node != BUFFER_NO_NODE;
-
-		home = home_on_node(placed ? BufferNumaCurrentNode() : BUFFER_NO_NODE);
+		home = home_on_node(BufferNumaHomeNode());
 		reuses_left = HOME_REUSES;
 	}
 	return home;

@@ -5,11 +5,13 @@ PGFILEDESC = "test_bufscale - test code for the bufscale patches"
 MODULE_big = test_bufscale
 OBJS = \
 	$(WIN32RES) \
+	test_buf_numa.o \
 	test_buffers.o \
 	test_check.o \
 	test_checksum.o \
 	test_hash.o \
-	test_lookup.o
+	test_lookup.o \
+	test_relscan.o
 
 EXTENSION = test_bufscale
 DATA = test_bufscale--1.0.sql

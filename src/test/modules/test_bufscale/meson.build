@@ -1,11 +1,13 @@
 # Copyright (c) 2026, the bufscale contributors
 
 test_bufscale_sources = files(
+  'test_buf_numa.c',
   'test_buffers.c',
   'test_check.c',
   'test_checksum.c',
   'test_hash.c',
   'test_lookup.c',
+  'test_relscan.c',
 )
 
 if host_system == 'windows'
@@ -44,6 +46,19 @@ tests += {
       't/008_tag_hash.pl',
       't/009_lookup.pl',
       't/010_checksum.pl',
+      't/011_numa_layout.pl',
+      't/012_numa_procs.pl',
+      't/013_numa_pin.pl',
+      't/020_drop.pl',
+      't/021_drop_races.pl',
+      't/022_drop_recovery.pl',
+      't/030_bounded_search.pl',
+      't/031_hotcold.pl',
+      't/032_feed.pl',
+      't/040_keep_buffers.pl',
+      't/041_keep_names.pl',
+      't/042_keep_ddl.pl',
+      't/043_keep_standby.pl',
     ],
   },
 }

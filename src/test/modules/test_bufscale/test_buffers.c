@@ -21,8 +21,12 @@
 #include "miscadmin.h"
 #include "postmaster/bgwriter.h"
 #include "storage/buf_clock.h"
+#include "storage/buf_feeder.h"
+#include "storage/buf_hotcold.h"
 #include "storage/buf_internals.h"
+#include "storage/buf_keep.h"
 #include "storage/buf_partition.h"
+#include "utils/builtins.h"
 #include "utils/injection_point.h"
 
 /* Read one page, with no ring.  Returns whether it had to come from disk. */
@@ -107,6 +111,27 @@ test_bufscale_read_with_pins(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(nused);
 }
 
+/* Read the first npinned pages and keep them pinned while reading nreads more. */
+PG_FUNCTION_INFO_V1(test_bufscale_read_past_pins);
+Datum
+test_bufscale_read_past_pins(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	int			npinned = PG_GETARG_INT32(1);
+	int			nreads = PG_GETARG_INT32(2);
+	Buffer	   *pins = palloc_array(Buffer, npinned);
+
+	for (int i = 0; i < npinned; i++)
+		pins[i] = ReadBuffer(rel, i);
+	for (int i = 0; i < nreads; i++)
+		ReleaseBuffer(ReadBuffer(rel, npinned + i));
+	for (int i = 0; i < npinned; i++)
+		ReleaseBuffer(pins[i]);
+	relation_close(rel, NoLock);
+
+	PG_RETURN_VOID();
+}
+
 /* Read a page, and leave it dirty with no usage count.  Returns its buffer. */
 PG_FUNCTION_INFO_V1(test_bufscale_make_dirty_victim);
 Datum
@@ -125,6 +150,37 @@ test_bufscale_make_dirty_victim(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(buffer);
 }
 
+/* A buffer's class, by name */
+PG_FUNCTION_INFO_V1(test_bufscale_class);
+Datum
+test_bufscale_class(PG_FUNCTION_ARGS)
+{
+	static const char *const names[] = {
+		[BUFFER_PLAIN] = "plain",
+		[BUFFER_NEW] = "new",
+		[BUFFER_TRIAL] = "trial",
+		[BUFFER_DEMOTED] = "demoted",
+		[BUFFER_HOT] = "hot",
+	};
+	Buffer		buffer = PG_GETARG_INT32(0);
+
+	if (buffer < 1 || buffer > NBuffers)
+		elog(ERROR, "bad buffer ID: %d", buffer);
+	PG_RETURN_TEXT_P(cstring_to_text(names[BufferClasses[buffer - 1]]));
+}
+
+/* Is this buffer marked as kept? */
+PG_FUNCTION_INFO_V1(test_bufscale_is_kept);
+Datum
+test_bufscale_is_kept(PG_FUNCTION_ARGS)
+{
+	Buffer		buffer = PG_GETARG_INT32(0);
+
+	if (buffer < 1 || buffer > NBuffers)
+		elog(ERROR, "bad buffer ID: %d", buffer);
+	PG_RETURN_BOOL(BufferKeepIsMarked(buffer - 1));
+}
+
 /* Move a hand as though others had claimed that many ticks. */
 PG_FUNCTION_INFO_V1(test_bufscale_advance_hand);
 Datum
@@ -134,7 +190,8 @@ test_bufscale_advance_hand(PG_FUNCTION_ARGS)
 
 	if (partno < 0 || partno >= BufferPartitions->count)
 		elog(ERROR, "bad partition: %d", partno);
-	pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hand, PG_GETARG_INT64(1));
+	pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hands[BUFFER_MAIN_HAND],
+							PG_GETARG_INT64(1));
 	PG_RETURN_VOID();
 }
 
@@ -163,6 +220,31 @@ test_bufscale_bgwriter_cycle(PG_FUNCTION_ARGS)
 	bgwriter_lru_maxpages = PG_GETARG_INT32(0);
 
 	PG_RETURN_BOOL(BgBufferSync(&BackendWritebackContext));
+}
+
+/* Feed once in this process, which may write so many pages. */
+PG_FUNCTION_INFO_V1(test_bufscale_feed);
+Datum
+test_bufscale_feed(PG_FUNCTION_ARGS)
+{
+	int			maxpages = bgwriter_lru_maxpages;
+
+	if (maxpages > 0)
+		elog(ERROR, "the background writer may be feeding too");
+
+	bgwriter_lru_maxpages = PG_GETARG_INT32(1);
+	BufferFeederStartCycle(PG_GETARG_INT32(0), bgwriter_lru_maxpages);
+	(void) BufferFeederRefill(&BackendWritebackContext);
+	bgwriter_lru_maxpages = maxpages;
+
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(test_bufscale_have_free_buffer);
+Datum
+test_bufscale_have_free_buffer(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(have_free_buffer());
 }
 
 static int	fail_one_write_in = 0;

@@ -31,6 +31,17 @@ RETURNS SETOF text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_layout(requested int, nbuffers int, nnodes int)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+-- test_buf_numa.c
+
+CREATE FUNCTION test_bufscale_numa_layout(requested int, nbuffers int,
+    page_size bigint, cpus int[], rooms bigint[])
+RETURNS TABLE (first int, buffers int, node int)
+STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_numa_pages(start bigint, size bigint,
+    page_size bigint)
+RETURNS bigint[] STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 -- test_buffers.c
 
 CREATE FUNCTION test_bufscale_read(rel regclass, block int)
@@ -43,8 +54,17 @@ CREATE FUNCTION test_bufscale_read_with_pins(rel regclass,
     first_pinned int, last_pinned int, spare int, nreads int)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_read_past_pins(rel regclass, npinned int, nreads int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_make_dirty_victim(rel regclass, block int)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_class(buffer int)
+RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_is_kept(buffer int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_advance_hand(partition int, ticks bigint)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
@@ -53,6 +73,12 @@ CREATE FUNCTION test_bufscale_sync_start()
 RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_bgwriter_cycle(maxpages int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_feed(demand int, maxpages int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_have_free_buffer()
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_fail_writes(one_in int)
@@ -93,3 +119,24 @@ RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_checksums(seed int, OUT fast int, OUT plain int)
 STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_relscan.c
+
+CREATE FUNCTION test_bufscale_pages(OUT buffer int, OUT file oid, OUT fork int,
+    OUT block bigint, OUT valid bool, OUT dirty bool)
+RETURNS SETOF record STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_candidates(files oid[])
+RETURNS SETOF int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_fingerprint(file oid)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_set_fingerprint(buffer int, fingerprint int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_set_next_oid(next oid)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_enter_briefly(file oid, block int, buffer int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -20,8 +20,10 @@
 #include "storage/buf_clock.h"
 #include "storage/buf_freelist.h"
 #include "storage/buf_internals.h"
+#include "storage/buf_keep.h"
 #include "storage/buf_lookup.h"
 #include "storage/buf_partition.h"
+#include "storage/buf_relscan.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -72,8 +74,8 @@ check_hash_freelists(List **problems, const HashFreeListsTable *table)
 }
 
 /*
- * Check one descriptor, and that the lookup table leads to it.  Returns
- * whether it has a tag.  The caller holds all mapping locks.
+ * Check one descriptor, and that the lookup table and its fingerprint lead to
+ * it.  Returns whether it has a tag.  The caller holds all mapping locks.
  */
 static bool
 check_descriptor(List **problems, int buf_id)
@@ -98,6 +100,11 @@ check_descriptor(List **problems, int buf_id)
 	if (mapped != buf_id)
 		PROBLEM("buffer %d holds block %u of relation %u, which maps to %d",
 				buf_id, tag.blockNum, BufTagGetRelNumber(&tag), mapped);
+
+	if (BufferRelScanIsSelective() &&
+		BufferRelFingerprints[buf_id] != BufferRelFingerprint(BufTagGetRelFileLocator(&tag)))
+		PROBLEM("buffer %d lacks the fingerprint of relation %u",
+				buf_id, BufTagGetRelNumber(&tag));
 	return true;
 }
 
@@ -232,9 +239,9 @@ check_hands(List **problems)
 			GetBufferPartition(i)->nbuffers;
 		double		laps = BufferClockLaps(i);
 
-		limit = Max(limit, laps - overshoot - BUFFER_CLOCK_MAX_LEAD);
+		limit = Max(limit, laps - (overshoot + BUFFER_CLOCK_MAX_LEAD) * BUFFER_CLOCK_STRETCH);
 	}
-	pg_read_barrier();			/* pairs with the addition in claim_ticks() */
+	pg_read_barrier();			/* pairs with BufferClockClaim()'s addition */
 
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
@@ -243,6 +250,61 @@ check_hands(List **problems)
 		if (laps < limit)
 			PROBLEM("hand %d has made %g laps, not at least %g", i, laps, limit);
 	}
+}
+
+/*
+ * Only pages of listed files may be marked as kept.  The marks must be counted
+ * right, and within the limit.  To stop them changing we lock every header.
+ */
+static void
+check_keep(List **problems)
+{
+	int			marked = 0;
+	int			unlisted = 0;
+	int			counted;
+	int			nfiles;
+	BufferKeepFile *files = BufferKeepCopyFiles(&nfiles);
+
+	for (int i = 1; i < nfiles; i++)
+	{
+		if (files[i - 1].database > files[i].database ||
+			(files[i - 1].database == files[i].database &&
+			 files[i - 1].number > files[i].number))
+			PROBLEM("kept file %d is out of order", i);
+	}
+
+	LWLockAcquire(&BufferKeep->lock, LW_SHARED);
+
+	for (int i = 0; i < NBuffers; i++)
+	{
+		BufferDesc *buf = GetBufferDescriptor(i);
+		uint32		state = LockBufHdr(buf);
+
+		if (!BufferKeepMarks[i])
+			continue;
+		marked++;
+		unlisted += !(state & BM_TAG_VALID) ||
+			!BufferKeepHasFile(buf->tag.dbOid, BufTagGetRelNumber(&buf->tag));
+	}
+	counted = BufferKeepCount();
+	for (int i = 0; i < NBuffers; i++)
+	{
+		BufferDesc *buf = GetBufferDescriptor(i);
+
+		UnlockBufHdr(buf, pg_atomic_read_u32(&buf->state));
+	}
+
+	if (unlisted > 0)
+		PROBLEM("%d kept buffers hold no page of a listed file", unlisted);
+	if (marked != counted || marked > BufferKeep->limit)
+		PROBLEM("%d buffers are kept, but the count is %d and the limit %d",
+				marked, counted, BufferKeep->limit);
+	if (BufferKeep->active != (BufferKeep->nfiles[BufferKeep->current] > 0))
+		PROBLEM("keeping is %s with %d files listed",
+				BufferKeep->active ? "active" : "inactive",
+				BufferKeep->nfiles[BufferKeep->current]);
+
+	LWLockRelease(&BufferKeep->lock);
 }
 
 /* Returns a row for each inconsistency. */
@@ -261,6 +323,7 @@ test_bufscale_check(PG_FUNCTION_ARGS)
 	check_lookup_table(&problems);
 	check_freelists(&problems);
 	check_hands(&problems);
+	check_keep(&problems);
 
 	foreach_ptr(char, problem, problems)
 	{

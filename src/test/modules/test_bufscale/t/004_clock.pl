@@ -12,7 +12,7 @@ use BufscaleTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('', allows_streaming => 1);
+my $node = start_node('bufscale.replacement = clock', allows_streaming => 1);
 sparse_table($node, 'big', 20000);
 restart_with($node, 1003, 4);
 
@@ -55,7 +55,7 @@ sql($node, 'SELECT test_bufscale_advance_hand(2, 1000000)');
 is(sql($node, with_pins('1, 1003, 600, 20')),
 	1, 'a buffer is found although no tick leads to it');
 cmp_ok(stat_value($node, 'pool_searches'),
-	'>=', $searches + 20, 'by a pass over the pool');
+	'>', $searches, 'by a pass over the pool, when no sample has it');
 
 # Level hands
 
@@ -98,7 +98,8 @@ $node->pgbench(
 	});
 is_consistent($node, 'after concurrent misses');
 
-# Miss ratio.  One partition and one backend make exactly the stock clock.
+# Miss ratio.  One partition and one backend make the stock clock, except that
+# searches are bounded.
 
 sub misses
 {

@@ -12,7 +12,9 @@ use BufscaleTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node("shared_buffers = 1000\nbufscale.partitions = 4");
+my $node = start_node(
+	"shared_buffers = 1000\nbufscale.partitions = 4\nbufscale.replacement = clock"
+);
 sparse_table($node, 'big', 10000);
 
 # The real background writer is off; this session stands in for it.

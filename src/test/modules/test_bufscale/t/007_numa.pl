@@ -49,15 +49,34 @@ sub placement
 is( placement('off', (start_with('off'))[1]),
 	'off: bufscale.numa is off',
 	'off places nothing');
+is( stat_value($node, 'local_allocations') +
+	  stat_value($node, 'remote_allocations'),
+	0,
+	'no allocation is local or remote then');
+
+my $has_libnuma = check_pg_config('#define USE_LIBNUMA 1');
+my ($failed, $policies, $error) = $node->psql('postgres',
+	'SET ROLE pg_monitor; SELECT DISTINCT policy, node FROM bufscale_placement'
+);
+if ($failed || !$has_libnuma)
+{
+	like($error, qr/NUMA is not supported/, 'the view says that it cannot tell');
+}
+else
+{
+	is($policies, 'none|', 'the view shows no policy');
+}
 
 my ($started, $log) = start_with('auto');
 ok($started, 'auto always starts');
 unlike(placement('auto', $log), qr/ node \d+$/, 'auto leaves one node alone');
+like($log, qr/placement off: .* without libnuma/, 'auto names the missing library')
+  unless $has_libnuma;
 
 ($started, $log) = start_with('on');
 if ($started)
 {
-	ok(check_pg_config('#define USE_LIBNUMA 1'), 'on needs libnuma');
+	ok($has_libnuma, 'on needs libnuma');
 	like(placement('on', $log), qr/^on:/, 'on places the pool if it starts');
 
 	sparse_table($node, 'big', 3000);
@@ -65,6 +84,26 @@ if ($started)
 		"SELECT count(test_bufscale_read('big', b)) FROM generate_series(0, 2999) b"
 	);
 	is_consistent($node, 'with a placed pool');
+
+	is( sql(
+			$node, q{
+			SELECT sum(value) FILTER (WHERE name ~ '^(local|remote)_') >= 3000
+			FROM bufscale_stats}),
+		't',
+		'allocations are counted as local or remote');
+	is( sql(
+			$node, q{
+			SELECT sum(size) = 1000 * current_setting('block_size')::int
+			FROM (SELECT DISTINCT off, size FROM bufscale_placement
+				  WHERE name = 'Buffer Blocks' AND policy = 'node') s}),
+		't',
+		'the view shows all blocks as placed');
+	is( sql(
+			$node, q{
+			SELECT DISTINCT policy FROM bufscale_placement
+			WHERE name = 'Shared Buffer Lookup Table'}),
+		'interleave',
+		'and the lookup table as interleaved');
 }
 else
 {
