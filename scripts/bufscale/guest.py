@@ -47,6 +47,7 @@ class Guest:
     setup: str = ""         # shell commands that root runs first
     root: bool = False      # run the command itself as root
     timeout: float = 600    # seconds, boot included
+    kernel_args: str = ""   # added to the kernel's command line
 
 
 def run(guest: Guest, command: process.Command) -> int:
@@ -98,7 +99,8 @@ def _qemu_command(guest: Guest, image: guest_image.Image, exchange: Path) -> lis
         guest_image.QEMU, "-accel", "tcg,thread=multi", "-cpu", "max",
         "-smp", f"{cpus},sockets={cpus}", "-m", f"{sum(n.memory_mb for n in guest.nodes)}M",
         "-nodefaults", "-display", "none", "-nic", "none", "-serial", "stdio", "-no-reboot",
-        "-kernel", str(image.kernel), "-initrd", str(image.initramfs), "-append", KERNEL_ARGS,
+        "-kernel", str(image.kernel), "-initrd", str(image.initramfs),
+        "-append", f"{KERNEL_ARGS} {guest.kernel_args}",
         "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
         "-virtfs", f"local,path={str(exchange).replace(',', ',,')},mount_tag=exchange,"
                    "security_model=none",

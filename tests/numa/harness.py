@@ -22,6 +22,8 @@ KB, MB, GB = 2**10, 2**20, 2**30
 BLOCK = 8 * KB
 FOUR_NODES = ((512, 1),) * 4
 TWO_LARGE_NODES = ((5120, 2),) * 2  # for 1GB pages; the host provides only what is touched
+# A running kernel may find no free gigabyte in one piece.
+KERNEL_ARGS = {TWO_LARGE_NODES: "hugepagesz=1G hugepages=0:2,1:3"}
 READY = "database system is ready to accept connections"
 
 # The guest's root runs this, so that the tests may reserve huge pages and enter a cpuset.

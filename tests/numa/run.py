@@ -80,7 +80,8 @@ def main() -> int:
             started = time.monotonic()
             failed += 0 != guest.run(
                 guest.Guest([guest.Node(*node) for node in machine], harness.SETUP,
-                            timeout=SECONDS_PER_TEST * (1 + len(names))),
+                            timeout=SECONDS_PER_TEST * (1 + len(names)),
+                            kernel_args=harness.KERNEL_ARGS.get(machine, "")),
                 ["env", *(f"{name}={value}" for name, value in env.items()),
                  sys.executable, HERE / "in_guest.py", *names])
             say(f"That guest took {time.monotonic() - started:.0f} s\n")

@@ -47,7 +47,8 @@ class TwoNodes(EqualNodes, harness.Case):
     def test_1GB_pages(self):
         self.settings.update(shared_buffers=2 * GB // BLOCK, huge_page_size="1GB")
         reported = reported_huge_pages(self)
-        self.use_huge_pages({0: 2, 1: 2}, GB)
+        # The first and the last page come from the node on which the postmaster happens to run.
+        self.use_huge_pages({0: 2, 1: 3}, GB)
         self.start()
 
         def check():

@@ -114,7 +114,7 @@ class Connections(harness.Case):
 
 
 class EqualLoad(harness.Case):
-    def allocations(self) -> collections.Counter:
+    def counters(self) -> collections.Counter:
         return collections.Counter(dict(self.db.rows("SELECT name, value FROM bufscale_stats")))
 
     def test_allocations_are_local(self):
@@ -134,9 +134,9 @@ class EqualLoad(harness.Case):
                                              f"({first}, {first + blocks.step - 1})"))
 
         take_turns(range(0, 2048, 32))
-        before = self.allocations()
+        before = self.counters()
         take_turns(range(2048, 4096, 32))
-        counted = self.allocations() - before
+        counted = self.counters() - before
         total = counted["local_allocations"] + counted["remote_allocations"]
         self.assertAlmostEqual(total, 4 * 2048, delta=100)
         self.assertGreaterEqual(counted["local_allocations"], 0.9 * total)
