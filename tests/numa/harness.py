@@ -44,7 +44,7 @@ SETTINGS = {"shared_buffers": 8192, "max_connections": 40, "max_worker_processes
 
 BY_BUFFER = ("Buffer Blocks", "Buffer Descriptors", "Buffer IO Condition Variables")
 BY_PROCESS = {"PGPROC structures": "node", "Fast-Path Lock Array": "fast_path_node"}
-INTERLEAVED = ("Shared Buffer Lookup Table", "Buffer Lookup Hints")
+INTERLEAVED = ("Shared Buffer Lookup Table", "Buffer Lookup Hints", "Buffer Ghosts")
 
 
 def pgbench(server: Cluster, *flags: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import harness
 import kernel
 from harness import MB, refusing
@@ -23,6 +25,11 @@ class OperatorsChoice(harness.Case):
     def test_membind(self):
         self.start(*MEMBIND)
         self.exercise(lambda: (self.assert_all_placed([1, 3]), self.assert_confined()))
+
+    def test_pinning_takes_no_cpus_away(self):
+        self.start(*MEMBIND, numa_pin=True)
+        self.assertEqual(os.sched_getaffinity(self.db.value("SELECT pg_backend_pid()")), set(ALL))
+        self.assertIn("nodes whose memory it cannot use", self.server.log.read_text())
 
     def test_membind_confines_the_fallback(self):
         self.use_huge_pages(dict.fromkeys(ALL, 50))
@@ -68,6 +75,11 @@ class RefusedCalls(harness.Case):
     def test_mbind_ENOSYS(self):
         self.cannot_place("could not set a memory policy: Function not implemented",
                           *refusing("ENOSYS", "mbind"))
+
+    def test_a_filter_that_kills(self):
+        self.settings.update({"bufscale.numa_pin": "on", "bufscale.numa_local_alloc": "on"})
+        self.cannot_place("could not set a memory policy: Operation not permitted",
+                          *refusing("KILL", "mbind", "set_mempolicy", "sched_setaffinity"))
 
     def test_move_pages_EPERM(self):
         self.can_place(*refusing("EPERM", "move_pages"))

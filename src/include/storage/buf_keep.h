@@ -28,8 +28,8 @@ typedef struct BufferKeepFile
 } BufferKeepFile;
 
 /*
- * The fields that a miss reads are written seldom, and have a cache line to
- * themselves.
+ * The fields that a miss reads are written seldom, and share no cache line
+ * with the counter and the lock.
  */
 typedef struct BufferKeepControl
 {
@@ -43,6 +43,8 @@ typedef struct BufferKeepControl
 
 	pg_atomic_uint32 nmarked;
 	LWLock		lock;			/* taken before any header lock */
+
+	char		pad2[PG_CACHE_LINE_SIZE];
 
 	/* The two lists, each sorted by database and number */
 	BufferKeepFile files[FLEXIBLE_ARRAY_MEMBER];
@@ -60,7 +62,8 @@ extern bool BufferKeepUpdateMark(BufferDesc *buf, uint32 state);
 
 extern bool BufferKeepHasFile(Oid database, RelFileNumber number);
 extern BufferKeepFile *BufferKeepCopyFiles(int *nfiles);
-extern int	BufferKeepSetFiles(Oid database, BufferKeepFile *files, int nfiles);
+extern int	BufferKeepSetFiles(Oid database, BufferKeepFile *given, int nfiles,
+							   bool *changed);
 extern void BufferKeepRemoveFiles(const BufferKeepFile *files, int nfiles);
 extern void BufferKeepSetLimit(int percent);
 

@@ -30,6 +30,7 @@ typedef struct BufferNumaTopology
 	int			nnodes;
 	BufferNumaNode *nodes;		/* in ascending order */
 	const char *problem;		/* if there are none, the reason */
+	int			other_cpus;		/* that we may use, but on none of these nodes */
 
 	/* The memory policy that the server inherited */
 	bool		directed;		/* it interleaves, or prefers some nodes */

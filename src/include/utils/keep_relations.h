@@ -46,6 +46,8 @@ extern Size KeepSettingsShmemSize(void);
 extern void KeepSettingsShmemInit(void);
 extern void KeepSettingsPublish(void);
 extern uint32 KeepSettingsGeneration(void);
+extern void KeepSettingsAdvance(void);
+extern void KeepSettingsNoteDatabaseValue(void);
 extern bool KeepSettingsInUse(void);
 extern KeepSettings KeepSettingsOfServer(void);
 extern KeepSettings KeepSettingsOfDatabase(Oid database, KeepSettings server);

@@ -4,7 +4,8 @@
  *	  Buffers that are passed over as victims.
  *
  * We are given a list of relation files and a limit, and mark the buffers that
- * hold pages of those files, first come first served, up to the limit.  The
+ * hold pages of those files, up to the limit: as they are read, or, when the
+ * list or the limit changes, in buffer order, which goes for unmarking too.  The
  * search for a victim and the rings ask BufferKeepSpares().  We know nothing
  * of names or catalogs; utils/cache/keep_relations.c supplies the list.
  *
@@ -286,30 +287,70 @@ BufferKeepCopyFiles(int *nfiles)
 }
 
 /*
+ * Find a database's part of the list, and say whether it equals files[], which
+ * is sorted.  The caller holds BufferKeep->lock.
+ */
+static bool
+part_equals(Oid database, const BufferKeepFile *files, int nfiles,
+			int *first, int *end)
+{
+	const BufferKeepFile *list = file_list(BufferKeep->current);
+	int			length = BufferKeep->nfiles[BufferKeep->current];
+
+	*first = lower_bound(list, length, file_key(database, InvalidRelFileNumber));
+	for (*end = *first; *end < length && list[*end].database == database;)
+		(*end)++;
+
+	return nfiles == *end - *first &&
+		memcmp(files, list + *first, nfiles * sizeof(BufferKeepFile)) == 0;
+}
+
+/*
  * Replace one database's part of the list.  If there is no room for all of
- * files[], the first are taken; returns how many.  The array is reordered.
+ * given[], the first are taken; returns how many.  Sets *changed if the list
+ * changes, and otherwise leaves it alone.
  */
 int
-BufferKeepSetFiles(Oid database, BufferKeepFile *files, int nfiles)
+BufferKeepSetFiles(Oid database, BufferKeepFile *given, int nfiles,
+				   bool *changed)
 {
+	BufferKeepFile *files = palloc_array(BufferKeepFile, nfiles);
 	const BufferKeepFile *old;
 	int			nold;
 	int			first;
 	int			end;
+	int			room;
+	bool		same;
+
+	memcpy(files, given, nfiles * sizeof(BufferKeepFile));
+	qsort(files, nfiles, sizeof(BufferKeepFile), compare_files);
+
+	/* Most callers bring no news. */
+	LWLockAcquire(&BufferKeep->lock, LW_SHARED);
+	same = part_equals(database, files, nfiles, &first, &end);
+	LWLockRelease(&BufferKeep->lock);
+	if (same)
+	{
+		pfree(files);
+		return nfiles;
+	}
 
 	LWLockAcquire(&BufferKeep->lock, LW_EXCLUSIVE);
 
 	old = file_list(BufferKeep->current);
 	nold = BufferKeep->nfiles[BufferKeep->current];
-	first = lower_bound(old, nold, file_key(database, InvalidRelFileNumber));
-	for (end = first; end < nold && old[end].database == database;)
-		end++;
+	same = part_equals(database, files, nfiles, &first, &end);
 
-	nfiles = Min(nfiles, MAX_FILES - (nold - (end - first)));
-	qsort(files, nfiles, sizeof(BufferKeepFile), compare_files);
+	room = MAX_FILES - (nold - (end - first));
+	if (nfiles > room)
+	{
+		nfiles = room;
+		memcpy(files, given, nfiles * sizeof(BufferKeepFile));
+		qsort(files, nfiles, sizeof(BufferKeepFile), compare_files);
+		same = part_equals(database, files, nfiles, &first, &end);
+	}
 
-	if (nfiles != end - first ||
-		memcmp(files, old + first, nfiles * sizeof(BufferKeepFile)) != 0)
+	if (!same)
 	{
 		BufferKeepFile *spare = file_list(1 - BufferKeep->current);
 
@@ -318,9 +359,11 @@ BufferKeepSetFiles(Oid database, BufferKeepFile *files, int nfiles)
 		memcpy(spare + first + nfiles, old + end,
 			   (nold - end) * sizeof(BufferKeepFile));
 		switch_lists(first + nfiles + nold - end);
+		*changed = true;
 	}
 
 	LWLockRelease(&BufferKeep->lock);
+	pfree(files);
 
 	return nfiles;
 }
@@ -358,19 +401,20 @@ BufferKeepRemoveFiles(const BufferKeepFile *files, int nfiles)
 }
 
 /*
- * Set the share of the pool that may be marked, and unmark any excess.
+ * Set the share of the pool that may be marked, and unmark any excess.  Only
+ * the background writer calls this, so it can read the limit without the lock.
  */
 void
 BufferKeepSetLimit(int percent)
 {
 	int			limit = limit_in_buffers(percent);
 
+	if (BufferKeep->limit == limit)
+		return;
+
 	LWLockAcquire(&BufferKeep->lock, LW_EXCLUSIVE);
-	if (BufferKeep->limit != limit)
-	{
-		BufferKeep->limit = limit;
-		if (BufferKeep->active)
-			review();
-	}
+	BufferKeep->limit = limit;
+	if (BufferKeep->active)
+		review();
 	LWLockRelease(&BufferKeep->lock);
 }

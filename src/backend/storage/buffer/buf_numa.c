@@ -193,8 +193,8 @@ set_policy(char *start, Size size, int node)
 
 	(void) BufferNumaSetInherited(start, size);
 	note_failure("could not set a memory policy%s: %s",
-				 BufferNumaGetTopology()->confined ?
-				 " within the inherited memory binding, which takes Linux 5.17" : "",
+				 BufferNumaGetTopology()->confined && error == ENOSYS ?
+				 " within the inherited memory binding, which takes Linux 5.17 and its headers" : "",
 				 strerror(error));
 	return false;
 }

@@ -4,7 +4,8 @@
  *	  Asks the kernel about NUMA nodes, and sets memory policies.
  *
  * No other file of ours knows of libnuma.  A container can refuse any of these
- * calls alone, so each reports its own failure.
+ * calls alone, so each reports its own failure.  A seccomp filter can also kill
+ * the caller, so we let a child try first.
  *
  * NO NEW SIGBUS: a process that touches a huge page dies if no node that the
  * policy allows has one left.  So our policies say where to try first, and
@@ -33,7 +34,9 @@
 #include <numa.h>
 #include <numaif.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #endif
 
@@ -102,6 +105,7 @@ list_nodes(struct bitmask *allowed, struct bitmask *affinity)
 
 	topology.nodes = MemoryContextAlloc(TopMemoryContext,
 										(numa_max_node() + 1) * sizeof(BufferNumaNode));
+	topology.other_cpus = numa_bitmask_weight(affinity);
 	for (int id = 0; id <= numa_max_node(); id++)
 	{
 		BufferNumaNode node = {.id = id};
@@ -116,6 +120,7 @@ list_nodes(struct bitmask *allowed, struct bitmask *affinity)
 
 		copy_bitmask_to_bitmask(affinity, cpus);
 		node.cpus = keep_cpus_of_node(cpus, id);
+		topology.other_cpus -= node.cpus;
 		if (node.cpus > 0)
 			topology.nodes[topology.nnodes++] = node;
 	}
@@ -217,9 +222,49 @@ BufferNumaCurrentNode(void)
 	return cpu < 0 ? BUFFER_NO_NODE : Max(numa_node_of_cpu(cpu), BUFFER_NO_NODE);
 }
 
+/*
+ * Would a seccomp filter kill us for setting a policy or an affinity?  That is
+ * what systemd's SystemCallFilter does by default, and stock makes no such call.
+ * The postmaster asks first, and its children inherit the answer.
+ */
+static bool
+calls_are_fatal(void)
+{
+	static bool asked = false;
+	static bool fatal = false;
+	pid_t		child;
+	int			status;
+
+	if (asked)
+		return fatal;
+	asked = true;
+	if (prctl(PR_GET_SECCOMP) <= 0)
+		return fatal;
+
+	if ((child = fork()) == 0)
+	{
+		/* Leave no core file.  The calls have no effect, and may well fail. */
+		(void) prctl(PR_SET_DUMPABLE, 0UL);
+		(void) syscall(SYS_getcpu, NULL, NULL, NULL);
+		(void) mbind(NULL, 0, MPOL_DEFAULT, NULL, 0, 0);
+		(void) set_mempolicy(MPOL_DEFAULT, NULL, 0);
+		(void) syscall(SYS_sched_setaffinity, 0, 0UL, NULL);
+#ifdef SYS_set_mempolicy_home_node
+		if (topology.confined)
+			(void) syscall(SYS_set_mempolicy_home_node, NULL, 0UL, 0UL, 0UL);
+#endif
+		_exit(0);
+	}
+
+	fatal = child < 0 || waitpid(child, &status, 0) != child || status != 0;
+	return fatal;
+}
+
 static int
 set_policy(char *start, Size size, int mode, const struct bitmask *nodes)
 {
+	if (calls_are_fatal())
+		return EPERM;
 	return mbind(start, size, mode, nodes->maskp, nodes->size + 1, 0) < 0 ? errno : 0;
 }
 
@@ -308,7 +353,9 @@ BufferNumaRunOn(int node)
 	struct bitmask *cpus = numa_allocate_cpumask();
 	int			error = 0;
 
-	if (numa_sched_getaffinity(0, cpus) < 0)
+	if (calls_are_fatal())
+		error = EPERM;
+	else if (numa_sched_getaffinity(0, cpus) < 0)
 		error = errno;
 	else if (node != BUFFER_NO_NODE && keep_cpus_of_node(cpus, node) == 0)
 		error = EINVAL;
@@ -328,6 +375,8 @@ BufferNumaAllocateLocally(bool local)
 {
 	long		result;
 
+	if (calls_are_fatal())
+		return EPERM;
 	if (local)
 		result = set_mempolicy(MPOL_LOCAL, NULL, 0);
 	else

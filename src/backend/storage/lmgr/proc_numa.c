@@ -192,6 +192,7 @@ ProcNumaHome(const dlist_head *freelist)
 PGPROC *
 ProcNumaTake(dlist_head *freelist, const ProcPartition *home)
 {
+	/* cppcheck-suppress nullPointer ; the macro only checks a type */
 	PGPROC	   *proc = dlist_head_element(PGPROC, links, freelist);
 
 	if (home != NULL)

@@ -82,7 +82,9 @@ ProcPinNewSegment(PGShmemHeader *segment)
 Size
 ProcPinShmemSize(void)
 {
-	if (!bufscale_numa_pin || BufferNumaGetTopology()->nnodes == 0)
+	/* Pinning must not cost the server CPUs that it was given. */
+	if (!bufscale_numa_pin || BufferNumaGetTopology()->nnodes == 0 ||
+		BufferNumaGetTopology()->other_cpus > 0)
 		return 0;
 	return CACHELINEALIGN(offsetof(ProcPinControl, counts) +
 						  BufferNumaGetTopology()->nnodes * sizeof(control->counts[0]));
@@ -126,7 +128,12 @@ warn_if_ineffective(const char *setting, int error)
 void
 ProcPinLogProblems(void)
 {
-	if (bufscale_numa_pin)
+	if (bufscale_numa_pin && BufferNumaGetTopology()->other_cpus > 0)
+		ereport(WARNING,
+				errmsg("\"%s\" has no effect: %s", "bufscale.numa_pin",
+					   "some of the server's CPUs are on nodes whose memory it cannot use"),
+				errhint("Confine the server to the CPUs of the nodes that it allocates on."));
+	else if (bufscale_numa_pin)
 		warn_if_ineffective("bufscale.numa_pin", pin_error);
 	if (bufscale_numa_local_alloc && !drop_policy)
 		warn_if_ineffective("bufscale.numa_local_alloc", local_alloc_error);

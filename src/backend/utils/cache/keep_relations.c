@@ -11,12 +11,15 @@
  * no help from the commands that change files, and works alike on a standby.
  *
  * The work is done between the user's transactions, in one of our own, so it
- * sees only what is committed.  It locks no relation but catalogs, and an
- * error in it goes only to the log.
+ * sees only what is committed.  It locks no relation but catalogs, waits only
+ * briefly for those, and an error in it goes only to the log.
  *
  * LAST WORD: without locks, we may store a list that is out of date already,
- * even over a newer one.  But the change that we missed was announced before
- * that newer list was made, so we look for news after storing, and repeat.
+ * even over a newer one.  So we look for news after storing, and repeat.  If
+ * we must stop before we are sure, we make all sessions look again.  A commit
+ * is visible before its invalidations are sent, so we may find no news yet.
+ * But then they have yet to reach every session, the committing one included,
+ * and the next to finish or start a command puts the list right.
  *
  * utils/misc/keep_settings.c says which value of the setting counts.
  *
@@ -33,8 +36,8 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_database.h"
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
@@ -44,7 +47,7 @@
 #include "miscadmin.h"
 #include "replication/walsender.h"
 #include "storage/buf_keep.h"
-#include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
@@ -53,6 +56,7 @@
 #include "utils/keep_relations.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/relmapper.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -64,6 +68,9 @@
 
 /* The pause after an error, which may well happen again */
 #define RETRY_DELAY_MS	1000
+
+/* How long the user may be kept waiting for a lock on a catalog */
+#define LOCK_TIMEOUT_MS	10
 
 /* Something whose invalidation concerns us */
 typedef struct KeepWatch
@@ -88,6 +95,10 @@ static HTAB *watches = NULL;
 static bool invalidated = false;
 static uint32 generation_seen = 0;	/* zero in a new session */
 static TimestampTz retry_at = 0;
+static bool began_in_recovery = false;
+
+/* Has the current refresh changed our database's part of the list? */
+static bool list_changed = false;
 
 /*
  * Ask to hear of changes.  This must come before reading what may change.
@@ -144,6 +155,8 @@ relcache_callback(Datum arg, Oid relid)
 void
 InitKeepRelations(void)
 {
+	began_in_recovery = RecoveryInProgress();
+
 	CacheRegisterRelcacheCallback(relcache_callback, (Datum) 0);
 	CacheRegisterSyscacheCallback(RELNAMENSP, syscache_callback, (Datum) 0);
 	CacheRegisterSyscacheCallback(NAMESPACENAME, syscache_callback, (Datum) 0);
@@ -370,7 +383,8 @@ update_own_database(KeepSettings server)
 
 	INJECTION_POINT("keep-relations-before-store", NULL);
 
-	stored = BufferKeepSetFiles(MyDatabaseId, found.files, found.count);
+	stored = BufferKeepSetFiles(MyDatabaseId, found.files, found.count,
+								&list_changed);
 	if (stored < found.count)
 		problems = lappend(problems,
 						   psprintf(_("\"%s\" covers %d tables and indexes in database \"%s\", but \"%s\" leaves room for only %d"),
@@ -426,7 +440,13 @@ prune_other_databases(void)
 			files[nstale++] = files[i];
 	}
 	if (nstale > 0)
+	{
+		INJECTION_POINT("keep-relations-before-remove", NULL);
 		BufferKeepRemoveFiles(files, nstale);
+
+		/* A name may have come back since we read the settings. */
+		KeepSettingsAdvance();
+	}
 }
 
 /* Log a warning, of which the client, who did not ask, is told nothing. */
@@ -457,23 +477,6 @@ report_problems(List *problems)
 	}
 }
 
-/* Lock the catalogs that we read, unless that would make the user wait. */
-static bool
-lock_catalogs(void)
-{
-	static const Oid catalogs[] = {
-		DatabaseRelationId, DbRoleSettingRelationId, NamespaceRelationId,
-		RelationRelationId, IndexRelationId, InheritsRelationId,
-	};
-
-	for (int i = 0; i < lengthof(catalogs); i++)
-	{
-		if (!ConditionalLockRelationOid(catalogs[i], AccessShareLock))
-			return false;
-	}
-	return true;
-}
-
 static inline bool
 is_stale(void)
 {
@@ -483,9 +486,6 @@ is_stale(void)
 static void
 update_list(void)
 {
-	if (!lock_catalogs())
-		return;
-
 	for (int i = 0; i < MAX_TRIES; i++)
 	{
 		List	   *problems;
@@ -511,16 +511,27 @@ static pg_noinline void
 refresh(void)
 {
 	MemoryContext context = CurrentMemoryContext;
+	int			save_lock_timeout = LockTimeout;
+	int			save_transaction_timeout = TransactionTimeout;
 
 	if (IsTransactionOrTransactionBlock() || am_walsender)
 		return;
 
-	/* Where the feature is not used, a new session reads no catalog for it. */
-	if (generation_seen == 0 && !invalidated)
+	/*
+	 * Where the feature is not used, start no transaction.  But on a standby
+	 * only the catalog can tell whether an invalidation stands for a replayed
+	 * ALTER DATABASE that names something.
+	 */
+	if (watches == NULL && !(began_in_recovery && invalidated))
 	{
-		generation_seen = KeepSettingsGeneration();
+		uint32		generation = KeepSettingsGeneration();
+
 		if (!KeepSettingsInUse())
+		{
+			generation_seen = generation;
+			invalidated = false;
 			return;
+		}
 	}
 
 	invalidated = true;
@@ -528,11 +539,24 @@ refresh(void)
 		return;
 	retry_at = 0;
 
+	/*
+	 * The user's timeouts are not meant for this transaction, and
+	 * transaction_timeout would end the session.  Nothing in it sets or
+	 * reloads these variables.
+	 */
+	TransactionTimeout = 0;
+	LockTimeout = LOCK_TIMEOUT_MS;
+	list_changed = false;
+
 	PG_TRY();
 	{
+		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
 		update_list();
 		CommitTransactionCommand();
+
+		/* Leave no recovery conflict or lock timeout to the user's command. */
+		CHECK_FOR_INTERRUPTS();
 	}
 	PG_CATCH();
 	{
@@ -556,13 +580,24 @@ refresh(void)
 		{
 			retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
 												   RETRY_DELAY_MS);
-			log_warning(psprintf(_("could not look up the names in \"%s\": %s"),
-								 KEEP_RELATIONS_SETTING, error->message));
+			if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+				log_warning(psprintf(_("could not look up the names in \"%s\": %s"),
+									 KEEP_RELATIONS_SETTING, error->message));
 		}
 		FreeErrorData(error);
 		RESUME_INTERRUPTS();
 	}
 	PG_END_TRY();
+
+	TransactionTimeout = save_transaction_timeout;
+	LockTimeout = save_lock_timeout;
+
+	/*
+	 * See LAST WORD.  Without the first condition, sessions could keep each
+	 * other stale for ever.
+	 */
+	if (list_changed && is_stale())
+		KeepSettingsAdvance();
 
 	MemoryContextSwitchTo(context);
 }
@@ -594,6 +629,9 @@ KeepRelationsSettingAltered(Oid database, Oid role,
 			KeepSettingsNoEffect();
 		return;
 	}
+
+	if (ours && value != NULL)
+		KeepSettingsNoteDatabaseValue();
 
 	/*
 	 * The catalog has no syscache, so its changes are not announced.  But it

@@ -43,10 +43,12 @@
 #define MAX_PATH_LENGTH		1023
 #define REPORTS_REMEMBERED	256
 
-/* All changes are made under BufferKeep->lock. */
 typedef struct KeepSettingsShared
 {
-	pg_atomic_uint32 generation;	/* advances when a string changes */
+	pg_atomic_uint32 generation;	/* advances when all must look again */
+
+	LWLock		lock;			/* protects the rest */
+	bool		database_value_set; /* by ALTER DATABASE, since startup */
 	char		relations[MAX_VALUE_LENGTH + 1];
 	char		search_path[MAX_PATH_LENGTH + 1];
 
@@ -250,6 +252,7 @@ KeepSettingsShmemInit(void)
 
 	memset(shared, 0, sizeof(KeepSettingsShared));
 	pg_atomic_init_u32(&shared->generation, 1);
+	LWLockInitialize(&shared->lock, BufferKeep->lock.tranche);
 	store_values();
 }
 
@@ -266,20 +269,21 @@ KeepSettingsPublish(void)
 		return;
 	published = PgReloadTime;
 
-	LWLockAcquire(&BufferKeep->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 	if (strcmp(shared->relations, bufscale_keep_relations) != 0 ||
 		strncmp(shared->search_path, namespace_search_path, MAX_PATH_LENGTH) != 0)
 	{
 		store_values();
-		pg_atomic_fetch_add_u32(&shared->generation, 1);
+		KeepSettingsAdvance();
 	}
-	LWLockRelease(&BufferKeep->lock);
+	LWLockRelease(&shared->lock);
 
 	BufferKeepSetLimit(bufscale_keep_limit);
 }
 
 /*
- * A number that changes with the result of KeepSettingsOfServer().
+ * A number that changes with the result of KeepSettingsOfServer(), and when the
+ * list of files may be wrong.
  */
 uint32
 KeepSettingsGeneration(void)
@@ -288,19 +292,41 @@ KeepSettingsGeneration(void)
 }
 
 /*
- * Might a new session have anything to keep, or to let go?  This reads no
- * catalog.
+ * Make every session look the names up again.
+ */
+void
+KeepSettingsAdvance(void)
+{
+	pg_atomic_fetch_add_u32(&shared->generation, 1);
+}
+
+/*
+ * A database is getting a value, which its open sessions did not see when they
+ * connected.  This must come before the commit.
+ */
+void
+KeepSettingsNoteDatabaseValue(void)
+{
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	shared->database_value_set = true;
+	LWLockRelease(&shared->lock);
+}
+
+/*
+ * Might this session have anything to keep, or to let go?  This reads no
+ * catalog, and so misses a value that recovery has set since we connected.
  */
 bool
 KeepSettingsInUse(void)
 {
-	bool		result;
+	bool		named;
 
-	LWLockAcquire(&BufferKeep->lock, LW_SHARED);
-	result = database_had_value || shared->relations[0] != '\0' || BufferKeep->active;
-	LWLockRelease(&BufferKeep->lock);
+	LWLockAcquire(&shared->lock, LW_SHARED);
+	named = shared->database_value_set || shared->relations[0] != '\0';
+	LWLockRelease(&shared->lock);
 
-	return result;
+	/* Whoever is making the list active checks it afterwards. */
+	return named || database_had_value || BufferKeep->active;
 }
 
 KeepSettings
@@ -308,10 +334,10 @@ KeepSettingsOfServer(void)
 {
 	KeepSettings settings;
 
-	LWLockAcquire(&BufferKeep->lock, LW_SHARED);
+	LWLockAcquire(&shared->lock, LW_SHARED);
 	settings.relations = pstrdup(shared->relations);
 	settings.search_path = pstrdup(shared->search_path);
-	LWLockRelease(&BufferKeep->lock);
+	LWLockRelease(&shared->lock);
 
 	return settings;
 }
@@ -377,7 +403,7 @@ KeepSettingsFirstReport(uint32 hash)
 {
 	bool		first = true;
 
-	LWLockAcquire(&BufferKeep->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < REPORTS_REMEMBERED && first; i++)
 		first = (shared->reports[i] != hash);
 	if (first)
@@ -385,7 +411,7 @@ KeepSettingsFirstReport(uint32 hash)
 		shared->reports[shared->next_report] = hash;
 		shared->next_report = (shared->next_report + 1) % REPORTS_REMEMBERED;
 	}
-	LWLockRelease(&BufferKeep->lock);
+	LWLockRelease(&shared->lock);
 
 	return first;
 }

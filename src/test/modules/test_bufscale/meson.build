@@ -59,6 +59,7 @@ tests += {
       't/041_keep_names.pl',
       't/042_keep_ddl.pl',
       't/043_keep_standby.pl',
+      't/044_keep_lookup.pl',
     ],
   },
 }

@@ -127,7 +127,8 @@ $other->query_safe('ROLLBACK; BEGIN; LOCK pg_inherits');
 $session->query_safe(
 	"ALTER DATABASE postgres SET bufscale.keep_relations = 'p1'");
 $other->query_safe('COMMIT');
-after('', 'p1 p1_pkey', 'a locked catalog only delays the change');
+becomes(sub { $session->query_safe('SELECT util.kept()') },
+	'p1 p1_pkey', 'a locked catalog only delays the change');
 
 SKIP:
 {
