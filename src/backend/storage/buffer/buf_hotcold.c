@@ -76,6 +76,15 @@
 #define OLD_GHOST_TICKS		8
 
 /*
+ * If more than a third of a process's recent misses are of pages that were hot,
+ * it is looping over more than fits.  Making each hot again would push out the
+ * one that it wants next, so they start cold, and the others get to stay.  The
+ * share is a moving average over about this many misses, out of its square.
+ */
+#define THRASH_WINDOW		32
+#define THRASH_LIMIT		(THRASH_WINDOW * THRASH_WINDOW / 3)
+
+/*
  * With less than this part of the target cold, the main hand's laps would be so
  * short that no new page could pass its trial.  It rests, and the search
  * settles for a hot page.
@@ -257,10 +266,14 @@ BufferHotColdEvicted(int buf_id, uint32 hashcode)
 	BufferSplitChanged();
 }
 
-/* Learn from a page's ghosts.  Returns whether one is young. */
+/* Learn from a page's ghosts.  Returns whether it is to be hot. */
 static bool
 was_evicted_too_soon(uint32 hashcode)
 {
+	static int	thrashing = 0;
+
+	thrashing -= thrashing / THRASH_WINDOW;
+
 	for (int kind = 0; kind < NUM_BUFFER_GHOST_KINDS; kind++)
 	{
 		int			epochs = BufferGhostTake(hashcode, kind);
@@ -279,6 +292,9 @@ was_evicted_too_soon(uint32 hashcode)
 
 		if (epochs <= GHOST_NEAR_MISS)
 			BufferSplitMoveTarget(kind == BUFFER_GHOST_COLD ? TARGET_STEP : -TARGET_STEP);
+		if (kind == BUFFER_GHOST_HOT && (thrashing += THRASH_WINDOW) > THRASH_LIMIT)
+			break;
+
 		BufferSplitAdd(BUFFER_GHOST_HITS, 1);
 		return true;
 	}

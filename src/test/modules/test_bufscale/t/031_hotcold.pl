@@ -160,6 +160,7 @@ foreach my $load (
 		'a scan beside a working set',
 		'CASE WHEN i % 2 = 0 THEN 1400 * random() ELSE 2000 + i END', 0.85
 	],
+	[ 'a loop over more than the pool', 'i % 2400', 0.7 ],
 	[ 'a uniform load', '4000 * random()', 1.03 ],
 	[
 		'a load that favours recent pages',
