@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * bufscale.h
- *	  The bufscale.* settings.
+ *	  The bufscale.* settings, and the way in from buf_init.c.
  *
  * See src/backend/storage/buffer/README.bufscale.
  *
@@ -51,5 +51,9 @@ extern PGDLLIMPORT bool bufscale_lockfree_lookup;
 extern PGDLLIMPORT int bufscale_replacement;
 extern PGDLLIMPORT int bufscale_bgwriter_feed;
 extern PGDLLIMPORT int bufscale_keep_limit;
+
+/* in buf_modules.c */
+extern Size BufscaleShmemSize(void);
+extern void BufscaleShmemInit(bool early);
 
 #endif							/* BUFSCALE_H */

@@ -38,9 +38,6 @@
  */
 #define HOME_REUSES			32
 
-/* In the server, since the extension's file may be newer than the running one */
-const char	BufscaleVersion[] = BUFSCALE_VERSION;
-
 /* GUC variable; 0 means automatic */
 int			bufscale_partitions = 0;
 
