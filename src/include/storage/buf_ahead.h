@@ -19,6 +19,7 @@
 extern PGDLLIMPORT int BufferAheadLookups;
 
 extern void BufferAheadPage(uint32 hashcode);
+extern void BufferAheadBeforeMiss(uint32 hashcode);
 extern void BufferAheadDelete(const BufferDesc *buf);
 extern void BufferAheadAfterMiss(const BufferDesc *buf,
 								 BufferAccessStrategy strategy);
@@ -36,5 +37,6 @@ BufferAheadBeforeLookup(uint32 hashcode)
 
 /* in buf_table.c */
 extern void BufTablePrefetch(uint32 hashcode);
+extern void BufTablePrefetchEntries(uint32 hashcode, bool inserting);
 
 #endif							/* BUF_AHEAD_H */

@@ -58,7 +58,8 @@ typedef union BufferClock
 /* The ticks that this process has claimed from one kind of hand */
 typedef struct BufferClaim
 {
-	int			first;			/* the partition that they are in ... */
+	int			partno;			/* the partition that they are in, ... */
+	int			first;			/* ... its first buffer, ... */
 	int			end;			/* ... and the buffer after its last */
 	int			next;			/* the next buffer to inspect */
 	int			left;			/* ticks not yet used */

@@ -17,6 +17,7 @@
 #define HASH_FREELIST_H
 
 #include "nodes/pg_list.h"
+#include "port/pg_prefetch.h"
 #include "storage/spin.h"
 #include "utils/hsearch.h"
 
@@ -68,9 +69,22 @@ extern HASHELEMENT *hash_freelists_get_last(HashFreeLists *fl,
 extern void hash_freelists_put(HashFreeLists *fl, uint32 hashvalue,
 							   HASHELEMENT *element);
 extern void hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue);
+extern const HASHELEMENT *hash_freelists_peek(const HashFreeLists *fl,
+											  uint32 hashvalue);
 extern long hash_freelists_num_entries(const HashFreeLists *fl);
 
 extern void hash_freelists_register(HashFreeLists *fl, const char *name);
 extern List *hash_freelists_tables(void);
+
+/* Fetch an element, if there is one, up to the end of its key. */
+static inline void
+hash_element_prefetch(const HASHELEMENT *element, Size keysize)
+{
+	if (element != NULL)
+	{
+		pg_prefetch_line(element);
+		pg_prefetch_line((const char *) element + sizeof(HASHELEMENT) + keysize);
+	}
+}
 
 #endif							/* HASH_FREELIST_H */

@@ -47,6 +47,9 @@
 
 int			BufferAheadLookups = 0;
 
+/* The hash of the page that we expect to evict next; 0 for no idea */
+static uint32 victim_hash = 0;
+
 /* Fetch a tag's place in both tables, and among the ghosts. */
 static void
 prefetch_entry(uint32 hashcode)
@@ -73,6 +76,22 @@ void
 BufferAheadDelete(const BufferDesc *buf)
 {
 	prefetch_entry(BufferTagHash(&buf->tag));
+}
+
+/*
+ * A page has no hint.  The lines that we asked for have arrived meanwhile, so
+ * fetch the entries that they point to.
+ */
+void
+BufferAheadBeforeMiss(uint32 hashcode)
+{
+	if (BufferAheadLookups == 0)
+		return;
+
+	BufTablePrefetchEntries(hashcode, true);
+	if (victim_hash != 0)
+		BufTablePrefetchEntries(victim_hash, false);
+	victim_hash = 0;
 }
 
 static void
@@ -102,7 +121,8 @@ prefetch_next_victim(void)
 			pg_prefetch_line(buf);
 		else if (BufferIsDue(buf_id, pg_atomic_read_u32(&buf->state)))
 		{
-			prefetch_entry(BufferTagHash(&buf->tag));
+			victim_hash = BufferTagHash(&buf->tag);
+			prefetch_entry(victim_hash);
 			BufferRelScanPrefetch(buf_id);
 			found = true;
 		}

@@ -177,6 +177,7 @@ BufferClockClaim(BufferHand hand, int stretch)
 	ticks = pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hands[hand], nticks);
 
 	/* A claim can run past the end of the partition, and then wraps. */
+	claim->partno = partno;
 	claim->first = part->first;
 	claim->end = part->first + part->nbuffers;
 	claim->next = part->first + (int) (ticks % part->nbuffers);
@@ -190,7 +191,9 @@ BufferClockClaim(BufferHand hand, int stretch)
 void
 BufferClockCountVictim(int buf_id)
 {
-	int			partno = BufferPartitionOf(buf_id);
+	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
+	bool		in_claim = buf_id >= claim->first && buf_id < claim->end;
+	int			partno = in_claim ? claim->partno : BufferPartitionOf(buf_id);
 	uint32		row = (uint32) MyProcNumber % COUNTER_ROWS;
 
 	pg_atomic_fetch_add_u64(&victim_counters[row * row_length + partno], 1);

@@ -273,6 +273,16 @@ hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue)
 }
 
 /*
+ * The element that hash_freelists_get() would have returned a moment ago.  It
+ * may be anybody's by now, so it is good only for prefetching.
+ */
+const HASHELEMENT *
+hash_freelists_peek(const HashFreeLists *fl, uint32 hashvalue)
+{
+	return *(HASHELEMENT *volatile *) &list_for(fl, hashvalue)->head;
+}
+
+/*
  * Count the live entries.  Exact if the caller has locked all the table's
  * partitions.
  */
