@@ -146,6 +146,11 @@ class PlanTest(unittest.TestCase):
                           "upto2/upto1", "upto3/upto2"])
         self.assertRaisesRegex(Failure, "has 10 patches", make_plan, "--upto 11")
 
+    def test_the_sides_of_a_toggle_that_write_have_a_server_each(self) -> None:
+        made = make_plan("--toggle bufscale.evict_lock --workload select1,tpcb --pool small "
+                         "--control none")
+        self.assertEqual([len(made.servers(group)) for group in made.groups()], [1, 2])
+
     def test_a_toggle_has_one_server(self) -> None:
         made = make_plan("--toggle bufscale.replacement=clock,hotcold")
         self.assertEqual([arm.toggled for arm in made.arms], ["clock", "hotcold", "clock"])

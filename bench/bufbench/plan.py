@@ -58,7 +58,7 @@ class Arm:
 
     name: str
     build: str
-    server: str  # the sides of a toggle share one
+    server: str  # the sides of a toggle share one, unless they write
     settings: dict[str, str]
     toggled: Optional[str] = None  # the value of the plan's toggle during this side's turns
 
@@ -104,7 +104,11 @@ class Plan:
 
     def arms_in(self, cases: Sequence[Case]) -> list[Arm]:
         control = any(case.control for case in cases)
-        return [arm for arm in self.arms if control or arm.name != CONTROL]
+        arms = [arm for arm in self.arms if control or arm.name != CONTROL]
+        if self.toggle and self.writes(cases):
+            # A side that is paused in a transaction would hold its locks against the others.
+            arms[1:] = [replace(arm, server=f"{arm.server}-{n}") for n, arm in enumerate(arms)][1:]
+        return arms
 
     def servers(self, group: Sequence[Case]) -> list[Arm]:
         """An arm for each server."""
