@@ -64,6 +64,12 @@
  */
 #define CHUNK_SIZE		512
 
+/*
+ * We fetch every 64 bytes of the array this many buffers ahead.  That costs a
+ * little if the array is cached, and saves about a third if it is not.
+ */
+#define SCAN_DISTANCE	4096
+
 /* A table, its types, constraints and indexes use up a few OIDs each. */
 #define RANGE_GAP		16
 
@@ -239,6 +245,11 @@ skip_chunks_generic(const BufferRelScan *scan, int buf_id)
 {
 	for (; NBuffers - buf_id >= CHUNK_SIZE; buf_id += CHUNK_SIZE)
 	{
+		int			ahead = Min(buf_id + SCAN_DISTANCE, NBuffers - CHUNK_SIZE);
+
+		for (int i = 0; i < CHUNK_SIZE; i += 64 / sizeof(uint16))
+			BufferRelScanPrefetch(ahead + i);
+
 		for (int i = 0; i < scan->nranges; i++)
 		{
 			if (chunk_meets_range(&BufferRelFingerprints[buf_id], &scan->ranges[i]))
