@@ -237,7 +237,9 @@ $session->query_safe(
 	 SELECT count(test_bufscale_make_dirty_victim('filled', b))
 	 FROM generate_series(0, 3999) b");
 my $protected = "$dirty AND test_bufscale_class(bufferid) IN ('new', 'hot')";
-$session->query_safe($protected);
+
+# A miss in the catalogs would move the shadow, so fill their caches first.
+$session->query_safe("$protected; SELECT test_bufscale_bgwriter_cycle(0)");
 my $was_dirty = $session->query_safe($dirty);
 my $was_protected = $session->query_safe($protected);
 $session->query_safe("$cycle; $cycle");

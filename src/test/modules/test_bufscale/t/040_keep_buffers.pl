@@ -63,8 +63,11 @@ foreach my $mode (qw(fast immediate))
 sql($node, "SELECT pg_buffercache_evict_relation('hot')");
 is(kept_count($node), 0, 'kept pages can be evicted on request');
 
-# The limit
+# The limit.  These steps need a page that is read once to stay for a while
+# although it is not kept, which only the clock promises.
 
+set_on_server($node, 'bufscale.replacement', 'clock');
+churn($node);
 sql($node, "SELECT util.load('hot'), util.load('wide')");
 set_on_server($node, 'bufscale.keep_relations', 'hot, wide');
 count_becomes(250, 'a quarter of the pool is kept at most');
@@ -103,6 +106,7 @@ cmp_ok(resident('hot'), '<', 50, 'and they are reused');
 
 # Rings.  A scan uses one for a table of over a quarter of the pool.
 
+set_on_server($node, 'bufscale.replacement', 'hotcold');
 set_on_server($node, 'bufscale.keep_limit', 60);
 keep($node, 'wide');
 becomes(sub { sql($node, "SELECT util.load('wide')"); kept_count($node) },
