@@ -52,6 +52,12 @@ class Flags(unittest.TestCase):
         with self.assertRaisesRegex(Failure, "larger machine"):
             plan_of().check_memory(GB)
 
+    def test_an_out_that_cannot_be_made_is_refused_first(self):
+        done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",
+                               support.REPO / "LICENSE/out"],
+                              capture_output=True, text=True, timeout=60)
+        self.assertIn("Choose another --out", done.stderr)
+
     def test_the_command_refuses_before_it_builds_or_writes(self):
         with tempfile.TemporaryDirectory() as scratch:
             done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",

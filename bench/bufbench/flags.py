@@ -110,8 +110,9 @@ def _toggle(text: str) -> tuple[str, list[str]]:
 def _parser() -> argparse.ArgumentParser:
     flags = options.parser("bench/run.sh", "Compare the patched server with stock PostgreSQL. "
                            "`report DIR` redraws saved results; `micro` runs the microbenchmarks.")
+    options.add_scale(flags, "100; 25 with --ladder; 10 with --quick")
     add = flags.add_argument
-    add("--quick", action="store_true", help="2 minutes: scale 10 and few rounds")
+    add("--quick", action="store_true", help="scale 10 and few rounds: 2 minutes for two builds")
     add("--dry-run", action="store_true", help="print the plan and its time, and build nothing")
     add("--resume", type=Path, nargs="?", const=True, metavar="DIR",
         help="go on with the interrupted run in DIR, or in --out")

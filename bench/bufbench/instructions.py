@@ -51,6 +51,7 @@ def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, pool_m
 
 def main() -> None:
     flags = options.parser("bench/instructions.sh", __doc__)
+    options.add_scale(flags, "100")
     flags.add_argument("--transactions", type=options.count, default=20000, metavar="N",
                        help="how many to count (default: 20000)")
     args = flags.parse_args()

@@ -138,12 +138,16 @@ def load(file: Path) -> Results:
     return saved
 
 
+def now() -> str:
+    """The time in UTC, as result files give it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
 def check_unused(out: Path | None, name: str) -> None:
     if out and (out / name).exists():
         raise Failure(f"{out / name} exists already. Give another --out."
                       + (" To go on with that run, give --resume." if name == FILE else ""))
-    if out and out.exists() and not out.is_dir():
-        raise Failure(f"--out {out} is not a directory.")
+    paths.require_writable(out or paths.REPO / "results", "--out")
 
 
 def new_file(out: Path | None, name: str) -> Path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from bufscale import files, patches, paths, process
 from bufscale.build import BuildSpec, builds_dir, ensure_build
 from bufscale.cli import Failure, say
 from bufscale.cluster import Install
+from bufscale.source import sha256
 
 _STOCK_MAJOR = 18
 
@@ -20,7 +20,7 @@ class Side:
     install: Install
 
     def checksum(self) -> str:
-        return hashlib.sha256(self.install.program("postgres").read_bytes()).hexdigest()
+        return sha256(self.install.program("postgres"))
 
     def describe(self) -> dict[str, str | None]:
         pg_config = self.install.bindir / "pg_config"

@@ -68,7 +68,7 @@ def _begin(args: Namespace, scratch: Path) -> tuple[Path, Results] | None:
                                           side.checksum(), side.describe()["configure"])
                  for side in builds}
     return results.new_file(args.out, results.FILE), Results(
-        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), sys.argv[1:], machine.describe(),
+        results.now(), sys.argv[1:], machine.describe(),
         described, {}, plan, [])
 
 

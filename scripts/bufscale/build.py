@@ -277,10 +277,7 @@ def _check_request(spec: BuildSpec) -> None:
         if (prefix / "bin/postgres").exists() and not (prefix / MANIFEST).exists():
             raise Failure(f"{prefix} holds a PostgreSQL that this script did not install. "
                           "Choose another --prefix.")
-        nearest = next(path for path in (prefix, *prefix.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise Failure(f"cannot install in {prefix}: {nearest} is not a directory that you "
-                          "can write to. Choose another --prefix.")
+        paths.require_writable(prefix, "--prefix")
 
 
 def ensure_build(spec: BuildSpec) -> Build:

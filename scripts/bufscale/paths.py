@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Iterator
 
 from . import process
-from .cli import say
+from .cli import Failure, say
 
 REPO = Path(__file__).resolve().parents[2]
 
@@ -29,6 +29,15 @@ def cache_dir() -> Path:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bufscale"
     cache.mkdir(parents=True, exist_ok=True)
     return cache.resolve()
+
+
+def require_writable(directory: Path, flag: str) -> None:
+    """Refuse a directory that can be neither written to nor made. `flag` chooses another."""
+    directory = directory.absolute()
+    nearest = next(path for path in (directory, *directory.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise Failure(f"cannot write to {directory}: {nearest} is not a directory that you can "
+                      f"write to. Choose another {flag}.")
 
 
 def server_can_enter(directory: Path) -> bool:

@@ -79,7 +79,7 @@ class RefusedCalls(harness.Case):
     def test_a_filter_that_kills(self):
         self.settings.update({"bufscale.numa_pin": "on", "bufscale.numa_local_alloc": "on"})
         self.cannot_place("could not set a memory policy: Operation not permitted",
-                          *refusing("KILL", "mbind", "sched_setaffinity"))
+                          *refusing("KILL", "mbind", "move_pages", "sched_setaffinity"))
 
     def test_move_pages_EPERM(self):
         self.can_place(*refusing("EPERM", "move_pages"))

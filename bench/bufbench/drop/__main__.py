@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
-import re
 import sys
 import time
-from pathlib import Path
 from typing import Sequence
 
-from bufscale import files, paths
+from bufscale import paths
 from bufscale.cli import Failure, run_main, say
 
 from .. import machine, options, results, sides, stats
@@ -21,16 +18,7 @@ from .servers import Stage
 
 VERSION = 1
 _FILE = "drop.json"
-_MIN_POOL_MB = 16
 _MIN_CYCLES = 50  # replay is timed by polling, which could miss fewer
-
-
-def _megabytes(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,9}) *([mgt])b", text.strip().lower())
-    if not match or (megabytes := int(match[1]) << 10 * "mgt".index(match[2])) < _MIN_POOL_MB:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a size of {_MIN_POOL_MB}MB or more, such as 16GB")
-    return megabytes
 
 
 def _cases(text: str) -> list[str]:
@@ -41,19 +29,12 @@ def _cases(text: str) -> list[str]:
 
 
 def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, Plan]:
-    flags = argparse.ArgumentParser(prog="bench/run.sh drop", description=__doc__,
-                                    allow_abbrev=False, epilog="docs/drop.md explains the cases.")
-    for flag, metavar, text in (
-            ("--source", "PATH", "a PostgreSQL checkout or tarball to take 18.x from; only read"),
-            ("--baseline", "DIR", "an install prefix or a source tree (default: stock)"),
-            ("--patched", "DIR", "likewise (default: stock with patches/)"),
-            ("--out", "DIR", "where the results go (default: a new directory under results/)")):
-        flags.add_argument(flag, type=Path, metavar=metavar, help=text)
+    flags = options.parser("bench/run.sh drop", __doc__, "docs/drop.md explains the cases.")
     flags.add_argument("--case", type=_cases, action="extend", metavar="NAME[,NAME]",
                        help=f"from {', '.join(CASES)} (default: all)")
     for flag, pool, text in (("--pool", "16GB", "the large pool"),
                              ("--small-pool", "128MB", "the pool that growth is measured from")):
-        flags.add_argument(flag, type=_megabytes, default=pool, metavar="SIZE",
+        flags.add_argument(flag, type=options.megabytes, default=pool, metavar="SIZE",
                            help=f"{text} (default: {pool})")
     for flag, count, text in (("--blocks", stats.MIN_BLOCKS, "times that everything is measured"),
                               ("--cycles", 100, "of a short load, in each block"),
@@ -80,7 +61,7 @@ def main() -> None:
     installs = {side.name: side.install for side in (baseline, patched)}
 
     measured: list[tables.Measured] = []
-    record = {"version": VERSION, "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    record = {"version": VERSION, "started": results.now(),
               "arguments": sys.argv[1:], "machine": machine.describe(), "plan": plan,
               "sides": {side.name: side.describe() for side in (baseline, patched)},
               "summary": None, "turns": measured}
@@ -89,19 +70,15 @@ def main() -> None:
         say("Making the tables, and recording the WAL")
         stage = Stage(plan, baseline.install, scratch)
         file = results.new_file(args.out, _FILE)
-
-        def save() -> None:
-            files.write(file, files.Content(json.dumps(record, indent=1, default=vars).encode()))
-
         for turn in plan.turns(list(installs)):
             began = time.monotonic()
             measured.append(tables.Measured(turn, stage.take(turn, installs[turn.side])))
-            save()
+            results.save(file, record)
             say(f"block {turn.block + 1}/{plan.blocks}: {turn.side}, {size(turn.pool_mb)}, "
                 f"{'full' if turn.full else 'empty'}, took {time.monotonic() - began:.1f} s")
 
     record["summary"] = summaries = tables.summarise(plan, measured, baseline.name)
-    save()
+    results.save(file, record)
     print(f"\n{tables.table(plan, summaries, baseline.name)}\nThe raw results are in {file}")
 
 

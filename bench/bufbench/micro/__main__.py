@@ -5,15 +5,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
-import json
 import re
 import sys
-import time
 from array import array
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from bufscale import files, packages, paths
+from bufscale import packages, paths
 from bufscale.cli import Failure, run_main, say
 
 from .. import machine, options, results, sides
@@ -22,7 +20,6 @@ from .servers import PAGE_SIZE, Server
 
 VERSION = 1
 _FILE = "micro.json"
-_MIN_POOL_PAGES = 2048
 
 
 def _words(text: str) -> list[str]:
@@ -34,11 +31,7 @@ def _counts(text: str) -> list[int]:
 
 
 def _pages(text: str) -> int:
-    match = re.fullmatch(r"(\d+) *([mgt])b", text.strip().lower())
-    pages = (int(match[1]) << 20 + 10 * "mgt".index(match[2])) // PAGE_SIZE if match else 0
-    if pages < _MIN_POOL_PAGES:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size of 16MB or more, such as 2GB")
-    return pages
+    return (options.megabytes(text) << 20) // PAGE_SIZE
 
 
 def _seconds(text: str) -> float:
@@ -58,17 +51,9 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    flags = argparse.ArgumentParser(prog="bench/run.sh micro", description=__doc__,
-                                    allow_abbrev=False,
-                                    epilog="docs/microbenchmarks.md explains the cases.")
+    flags = options.parser("bench/run.sh micro", __doc__,
+                           "docs/microbenchmarks.md explains the cases.")
     add = flags.add_argument
-    add("--source", type=Path, metavar="PATH",
-        help="a PostgreSQL checkout or tarball from which to take 18.x; it is only read")
-    add("--baseline", type=Path, metavar="DIR",
-        help="an install prefix or a source tree, of version 18 (default: stock)")
-    add("--patched", type=Path, metavar="DIR", help="likewise (default: stock with patches/)")
-    add("--out", type=Path, metavar="DIR",
-        help="where the results go (default: a new directory under results/)")
     add("--case", type=_words, action="extend", metavar="NAME[,NAME]",
         help=f"from {', '.join(case.name for case in cases.CASES)}; 'hit*' stands for all that "
              "begin so (default: all, or none if a trace is given)")
@@ -148,7 +133,7 @@ def main() -> None:
 
     rounds: list[timing.Round] = []
     replays: list[tables.Replay] = []
-    record = {"version": VERSION, "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    record = {"version": VERSION, "started": results.now(),
               "arguments": sys.argv[1:], "machine": machine.describe(),
               "sides": {side.name: side.describe() for side in compared},
               "plan": {**vars(plan), "cases": [case.name for case in plan.cases],
@@ -164,22 +149,18 @@ def main() -> None:
             for server in running.values():
                 server.link_relations(scratch / "pages")
         file = results.new_file(args.out, _FILE)
-
-        def save() -> None:
-            files.write(file, files.Content(json.dumps(record, indent=1, default=vars).encode()))
-
         timer = timing.Timer(plan, running)
         for block in range(plan.blocks if plan.cases else 0):
             left = plan.seconds() * (1 - block / plan.blocks)
             say(f"block {block + 1}/{plan.blocks}, about {left:.0f} s left")
             rounds += list(timer.block(block))
-            save()
+            results.save(file, record)
         for trace, pages in references.items():
             replays += _replay(trace, pages, args.trace_pools, running, scratch)
-            save()
+            results.save(file, record)
 
     record["summary"] = summaries = tables.summarise(rounds)
-    save()
+    results.save(file, record)
     if summaries:
         print(f"\n{tables.timings(summaries, compared[0].name)}")
     if replays:

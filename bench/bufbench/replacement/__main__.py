@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import sys
-import time
 from typing import Callable, Iterator, Sequence
 
 from bufscale import paths
@@ -49,7 +48,7 @@ def main() -> None:
     names = [one.name for one in contenders]
 
     repetitions: list[tables.Repetition] = []
-    header = {"version": VERSION, "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    header = {"version": VERSION, "started": results.now(),
               "machine": machine.describe(), "scale": args.scale,
               "sides": {one.name: {"build": one.build.describe(), "settings": one.settings}
                         for one in contenders}}

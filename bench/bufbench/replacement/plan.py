@@ -72,12 +72,10 @@ def _trace(text: str) -> Trace:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     flags = options.parser("bench/run.sh replacement", "Count the misses and the writes of the "
-                           "patched server against those of stock PostgreSQL.")
-    flags.epilog = "docs/replacement-benchmark.md explains the parts and their loads."
+                           "patched server against those of stock PostgreSQL.",
+                           "docs/replacement-benchmark.md explains the parts and their loads.")
+    options.add_scale(flags, "5; it applies to sql and writes")
     flags.set_defaults(scale=5)
-    for action in flags._actions:
-        if action.dest == "scale":
-            action.help = "pgbench's scale in sql and writes, 15MB each (default: 5)"
     add = flags.add_argument
     add("--part", type=_list_of(_one_of(PARTS)), action="extend", metavar="LIST",
         help=f"from {', '.join(PARTS)} (default: all; traces only if one is given)")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import sys
 from pathlib import Path
@@ -40,10 +39,7 @@ def main() -> None:
     if options.only == "archive" and (flags or options.source):
         parser.error("the archive holds no PostgreSQL, so it takes no --source or configure flags")
     version, out = series_version(), options.out.absolute()
-    nearest = next(path for path in (out, *out.parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise Failure(f"cannot write to {out}: {nearest} is not a directory that you can write "
-                      "to. Choose another --out.")
+    paths.require_writable(out, "--out")
     if options.only != "archive":
         deb.require_packages(flags)
     packages.require(git.NEED)

@@ -24,7 +24,7 @@ extern void BufferAheadDelete(const BufferDesc *buf);
 extern void BufferAheadAfterMiss(const BufferDesc *buf,
 								 BufferAccessStrategy strategy);
 
-/* Call this before looking for a page.  It costs nothing while all hit. */
+/* Call this before looking for a page.  It costs one branch while all hit. */
 static inline void
 BufferAheadBeforeLookup(uint32 hashcode)
 {

@@ -39,8 +39,8 @@ typedef struct BufferFreeListControl
 {
 	/*
 	 * The number of lists that are not empty.  It changes under the lock of
-	 * the list that becomes, or ceases to be, empty.  Once the pool is full
-	 * it stays zero, and a miss reads this cache line and no list's.
+	 * the list that becomes, or ceases to be, empty.  While the pool is full
+	 * it is zero, and a miss reads this cache line and no list's.
 	 */
 	pg_atomic_uint32 nonempty;
 	char		pad[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint32)];

@@ -22,8 +22,8 @@
  * candidate, with 128GB one in 32, and with 1TB one in 4; and as many
  * deletions take another hint with them.
  *
- * There are no locks and no barriers, and every function makes one pass over
- * one bucket.  All that we rely on is:
+ * There are no locks, no memory barriers and no retries, and an operation
+ * touches one bucket.  All that we rely on is:
  *
  * WHOLE WORDS: a slot is written by one atomic store, and a buffer id is taken
  * from one atomic load.  So whatever races occur, each id that we return is

@@ -57,9 +57,9 @@ buffer_prefetch_256(const char *address)
  *
  * Every reader wants the header, and most go on to the line pointers after it;
  * a binary search would miss on them one at a time.  The first kilobyte has
- * nearly all of a heap page's and most of an index page's.  Beyond that, what large
- * pools gain, pages that are cached anyway lose.  An index also wants the
- * special space at the other end, which lies in another 4kB memory page.
+ * nearly all of a heap page's and most of an index page's.  Beyond that, what
+ * large pools gain, pages that are cached anyway lose.  An index also wants
+ * the special space at the other end, which lies in another 4kB memory page.
  *
  * We leave alone a page that we have seen lately.  Either it is in our cache,
  * or it is a hot spot that others write, and then we would be taking its lines

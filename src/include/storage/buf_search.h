@@ -41,7 +41,7 @@ typedef struct BufferSearchStats
 
 extern PGDLLIMPORT BufferSearchStats *BufferSearches;
 
-/* Has anybody had to search yet? */
+/* Has anybody had to search yet?  The policy asks, so never reset "longest". */
 static inline bool
 BufferPoolHasFilled(void)
 {

@@ -76,6 +76,11 @@ extern long hash_freelists_num_entries(const HashFreeLists *fl);
 extern void hash_freelists_register(HashFreeLists *fl, const char *name);
 extern List *hash_freelists_tables(void);
 
+/* in dynahash.c */
+extern void hash_prefetch(HTAB *hashp, uint32 hashvalue);
+extern void hash_prefetch_entries(HTAB *hashp, uint32 hashvalue,
+								  bool inserting);
+
 /* Fetch an element, if there is one, up to the end of its key. */
 static inline void
 hash_element_prefetch(const HASHELEMENT *element, Size keysize)

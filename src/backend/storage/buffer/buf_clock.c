@@ -233,7 +233,7 @@ BufferClockUpcoming(int *count)
 }
 
 /*
- * Victims that the clock has found in a partition.
+ * Victims that have been handed out from a partition.
  */
 uint64
 BufferClockVictims(int partno)
@@ -246,7 +246,7 @@ BufferClockVictims(int partno)
 }
 
 /*
- * Buffers that a partition has handed out, from its freelist or by its clock.
+ * Buffers that a partition has handed out, from its freelist or as victims.
  */
 uint64
 BufferClockAllocations(int partno)

@@ -328,7 +328,8 @@ BufferFeedTake(BufferAccessStrategy strategy, uint32 *buf_state)
 
 		buf = GetBufferDescriptor(entry & ~BUFFER_FEED_EMPTIED);
 		*buf_state = LockBufHdr(buf);
-		if (BufferIsDue(buf->buf_id, *buf_state))
+		if (BufferIsDue(buf->buf_id, *buf_state) &&
+			!BufferKeepSpares(buf, *buf_state))
 		{
 			BufferClockCountVictim(buf->buf_id);
 			return buf;

@@ -40,7 +40,7 @@
  * While it is pinned, the process that has just emptied it or given it a page;
  * no other can do either until that pin is gone.  The header lock and the
  * atomic operations of pinning and unpinning order the owners.  A hit only
- * raises the usage count, as it always has.
+ * raises the usage count.
  *
  * Classes are kept up under bufscale.replacement = clock as well, so processes
  * need not agree on the setting.
@@ -94,7 +94,10 @@
 /* The aging hand may use up this much of a search's limit. */
 #define AGING_LIMIT			(BUFFER_SEARCH_LIMIT / 2)
 
-/* A hand moves at most this far in one search, most of it without a lock. */
+/*
+ * A hand moves at most this far in one search.  Buffers that it skips without a
+ * lock, and those that the shadow locks, do not count towards the search's limit.
+ */
 #define MAX_TICKS			2048
 
 /* GUC variable */

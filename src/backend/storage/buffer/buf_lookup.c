@@ -11,9 +11,9 @@
  * 3. pins the buffer, unless it is not valid or its header is locked;
  * 4. compares the tags again, and unpins if they differ.
  *
- * If any step fails, the reader takes the mapping lock as it always did.  Steps
- * 1 and 2 may see anything, even half of a tag: they only make it likely that
- * step 4 succeeds.  The result is right because of these rules:
+ * If any step fails, the reader takes the mapping lock.  Steps 1 and 2 may see
+ * anything, even half of a tag: they only make it likely that step 4 succeeds.
+ * The result is right because of these rules:
  *
  * PINNED TAGS STAY: a valid buffer loses its tag only under its header lock,
  * to a process that saw there no pin but its own.  Step 3 fails while that
@@ -44,7 +44,8 @@
  *
  * A hint is added when a page is entered and removed when it is deleted.  One
  * that was lost, to a full bucket, a race or the deletion of a look-alike,
- * comes back at the next locked hit.  All three happen under the page's mapping lock, so no hint outlives its page.
+ * comes back at the next locked hit.  A page's hint is added, restored and
+ * removed under its mapping lock, so no hint outlives its page.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -60,7 +61,7 @@
 #include "storage/buf_numa.h"
 
 /*
- * GUC variable.  Hints are kept up to date regardless, so processes need not
+ * GUC variable.  Hints are added and removed regardless, so processes need not
  * agree on it.
  */
 bool		bufscale_lockfree_lookup = true;

@@ -28,6 +28,8 @@
 #include "storage/buf_search.h"
 #include "storage/buf_split.h"
 #include "storage/bufscale.h"
+#include "storage/proc_numa.h"
+#include "storage/proc_pin.h"
 #include "storage/shmem.h"
 #include "utils/keep_relations.h"
 
@@ -53,6 +55,8 @@ static const BufscaleModule modules[] = {
 	{BufferGhostShmemSize, BufferGhostShmemInit},
 	{BufferFeedShmemSize, BufferFeedShmemInit},
 	{BufferEvictShmemSize, BufferEvictShmemInit},
+	{ProcNumaShmemSize, ProcNumaShmemInit},
+	{ProcPinShmemSize, ProcPinShmemInit},
 	{BufferLookupShmemSize, BufferLookupShmemInit},
 	{BufferKeepShmemSize, BufferKeepShmemInit},
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},

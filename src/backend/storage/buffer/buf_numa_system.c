@@ -225,7 +225,7 @@ BufferNumaCurrentNode(void)
 /*
  * Would a seccomp filter kill us for setting a policy or an affinity?  That is
  * what systemd's SystemCallFilter does by default, and stock makes no such call.
- * The postmaster asks first, and its children inherit the answer.
+ * A process asks once, and its children inherit the answer.
  */
 static bool
 calls_are_fatal(void)
@@ -392,7 +392,8 @@ BufferNumaAllocateLocally(bool local)
 void
 BufferNumaLocatePages(void **pages, int count, int *nodes)
 {
-	if (pg_numa_query_pages(0, count, pages, nodes) == 0)
+	/* A filter that kills for mbind() is likely to kill for move_pages(). */
+	if (!calls_are_fatal() && pg_numa_query_pages(0, count, pages, nodes) == 0)
 		return;
 
 	/* Containers that refuse move_pages() may allow this slower way. */

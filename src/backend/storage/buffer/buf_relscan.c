@@ -7,7 +7,7 @@
  * The file's size cannot be trusted for that: a failed extension leaves pages
  * past its end.  So we keep a dense array with a two-byte fingerprint of each
  * buffer's relation, 1/32 of the size of the descriptors, and scan that.  The
- * scan yields candidates, whose tags the caller checks as it always did.
+ * scan yields candidates, whose tags the caller must check.
  *
  * Yielding too many costs only time.  That none is missed rests on these rules:
  *

@@ -7,7 +7,7 @@
  * the first victim that one of these steps yields:
  *
  * 1. The replacement policy looks for one, and gives up at the latest after
- *    passing over BUFFER_SEARCH_LIMIT buffers.
+ *    locking and passing over BUFFER_SEARCH_LIMIT buffers.
  * 2. We settle for the least used of those.
  * 3. If none will do, we settle for the least used of a random sample.
  * 4. We go over the whole pool.

@@ -119,6 +119,23 @@ ProcNumaShmemSize(void)
 }
 
 /*
+ * All flags start set, since InitProcGlobal() puts every PGPROC on its list.
+ */
+void
+ProcNumaShmemInit(void)
+{
+	bool		found;
+
+	on_freelist = NULL;
+	if (BufferNumaPlaced)
+	{
+		on_freelist = ShmemInitStruct("Free PGPROC Flags", MaxBackends, &found);
+		Assert(!found);
+		memset(on_freelist, 1, MaxBackends);
+	}
+}
+
+/*
  * InitProcGlobal() calls this before it touches the PGPROCs.
  */
 void
@@ -147,23 +164,6 @@ ProcNumaPlaceFastPath(char *arrays, Size size_per_proc)
 		part->fast_path_placed =
 			BufferNumaPlaceRange(arrays + part->first * size_per_proc,
 								 part->nprocs * size_per_proc, part->node);
-	}
-}
-
-/*
- * And this once it has put all PGPROCs on their lists.
- */
-void
-ProcNumaShmemInit(void)
-{
-	bool		found;
-
-	on_freelist = NULL;
-	if (BufferNumaPlaced)
-	{
-		on_freelist = ShmemInitStruct("Free PGPROC Flags", MaxBackends, &found);
-		Assert(!found);
-		memset(on_freelist, 1, MaxBackends);
 	}
 }
 

@@ -19,7 +19,7 @@
  * we must stop before we are sure, we make all sessions look again.  A commit
  * is visible before its invalidations are sent, so we may find no news yet.
  * But then they have yet to reach every session, the committing one included,
- * and the next to finish or start a command puts the list right.
+ * and the next to run a command puts the list right when it is idle again.
  *
  * utils/misc/keep_settings.c says which value of the setting counts.
  *
@@ -41,7 +41,6 @@
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_namespace.h"
 #include "commands/dbcommands.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"

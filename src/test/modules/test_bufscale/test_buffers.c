@@ -26,6 +26,7 @@
 #include "storage/buf_internals.h"
 #include "storage/buf_keep.h"
 #include "storage/buf_partition.h"
+#include "test_bufscale.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
 
@@ -52,11 +53,9 @@ PG_FUNCTION_INFO_V1(test_bufscale_list_buffer);
 Datum
 test_bufscale_list_buffer(PG_FUNCTION_ARGS)
 {
-	Buffer		buffer = PG_GETARG_INT32(0);
+	int			buf_id = buf_id_of(PG_GETARG_INT32(0));
 
-	if (buffer < 1 || buffer > NBuffers)
-		elog(ERROR, "bad buffer ID: %d", buffer);
-	StrategyFreeBuffer(GetBufferDescriptor(buffer - 1));
+	StrategyFreeBuffer(GetBufferDescriptor(buf_id));
 	PG_RETURN_VOID();
 }
 
@@ -162,11 +161,9 @@ test_bufscale_class(PG_FUNCTION_ARGS)
 		[BUFFER_DEMOTED] = "demoted",
 		[BUFFER_HOT] = "hot",
 	};
-	Buffer		buffer = PG_GETARG_INT32(0);
+	int			buf_id = buf_id_of(PG_GETARG_INT32(0));
 
-	if (buffer < 1 || buffer > NBuffers)
-		elog(ERROR, "bad buffer ID: %d", buffer);
-	PG_RETURN_TEXT_P(cstring_to_text(names[BufferClasses[buffer - 1]]));
+	PG_RETURN_TEXT_P(cstring_to_text(names[BufferClasses[buf_id]]));
 }
 
 /* Is this buffer marked as kept? */
@@ -174,11 +171,7 @@ PG_FUNCTION_INFO_V1(test_bufscale_is_kept);
 Datum
 test_bufscale_is_kept(PG_FUNCTION_ARGS)
 {
-	Buffer		buffer = PG_GETARG_INT32(0);
-
-	if (buffer < 1 || buffer > NBuffers)
-		elog(ERROR, "bad buffer ID: %d", buffer);
-	PG_RETURN_BOOL(BufferKeepIsMarked(buffer - 1));
+	PG_RETURN_BOOL(BufferKeepIsMarked(buf_id_of(PG_GETARG_INT32(0))));
 }
 
 /* Move a hand as though others had claimed that many ticks. */

@@ -20,6 +20,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/buf_relscan.h"
+#include "test_bufscale.h"
 #include "utils/array.h"
 
 static RelFileLocator
@@ -28,14 +29,6 @@ locator_of(RelFileNumber file)
 	RelFileLocator rlocator = {MyDatabaseTableSpace, MyDatabaseId, file};
 
 	return rlocator;
-}
-
-static int
-buf_id_of(Buffer buffer)
-{
-	if (buffer < 1 || buffer > NBuffers)
-		elog(ERROR, "bad buffer ID: %d", buffer);
-	return buffer - 1;
 }
 
 /* The tagged buffers.  pg_buffercache hides those that are not valid. */

@@ -95,7 +95,24 @@ sql($node, "SELECT pg_buffercache_evict_relation('hot')");
 churn($node);
 is(resident('other'), 100, 'the others get the room that they leave');
 
+# Even to those that are queued as victims.  The first query fills the caches,
+# so that there is no search.
 sql($node, "SELECT util.load('hot')");
+keep($node, 'hot');
+keep($node, 'hot, big');
+set_on_server($node, 'bufscale.bgwriter_feed', 'clean');
+my $count = "SELECT value FROM bufscale_stats WHERE name = 'kept_buffers'";
+like(
+	sql($node,
+		"$count; SELECT util.load('big');
+		 SELECT test_bufscale_feed(50, 1000),
+			pg_buffercache_evict_relation('hot'), test_bufscale_read('other', 0);
+		 $count"),
+	qr/\|t\n[1-9]\d*\z/,
+	'a queued victim gets the room too');
+
+keep($node, 'other');
+sql($node, "SELECT util.load('other'), util.load('hot')");
 keep($node, 'hot');
 is(resident('hot') . ' ' . kept_count($node),
 	'100 100', 'one name takes over from another');
