@@ -36,6 +36,21 @@ class Arguments(unittest.TestCase):
                 self.assertIn(message, result.stderr)
 
 
+class Console(unittest.TestCase):
+    def last_words(self, lines):
+        with tempfile.NamedTemporaryFile("w") as console:
+            print(*lines, sep="\n", file=console, flush=True)
+            return guest.last_words(Path(console.name)).splitlines()
+
+    def test_a_long_trace_does_not_hide_the_cause_of_a_panic(self):
+        panic = ["Kernel panic - not syncing: Out of memory"] + ["? frame"] * 100
+        self.assertEqual(self.last_words(["booting"] + panic), panic)
+
+    def test_without_a_panic_the_end_is_shown(self):
+        lines = [f"line {number}" for number in range(100)]
+        self.assertEqual(self.last_words(lines), lines[-40:])
+
+
 @unittest.skipIf(OBSTACLE, OBSTACLE)
 class Boots(unittest.TestCase):
     @classmethod

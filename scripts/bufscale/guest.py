@@ -68,7 +68,15 @@ def run(guest: Guest, command: process.Command) -> int:
             return int(status)
         what = ("died before the command ended" if stopped
                 else f"was still running after {guest.timeout:g} seconds (see --timeout)")
-        raise GuestFailure(f"the guest {what}.\n{process.tail(exchange / 'console', 40)}".rstrip())
+        raise GuestFailure(f"the guest {what}.\n{last_words(exchange / 'console')}".rstrip())
+
+
+def last_words(console: Path) -> str:
+    """The end of the console's output, back to a panic's cause however long its trace is."""
+    panic = console.read_bytes().find(b"Kernel panic")
+    if panic < 0:
+        return process.tail(console, 40)
+    return process.tail(console, lines=sys.maxsize, start=panic)
 
 
 def _job(guest: Guest, command: process.Command) -> str:
