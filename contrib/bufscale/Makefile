@@ -6,7 +6,7 @@ OBJS = \
 	bufscale.o
 
 EXTENSION = bufscale
-DATA = bufscale--1.0.sql bufscale--1.0--1.1.sql
+DATA = bufscale--1.0.sql bufscale--1.0--1.1.sql bufscale--1.1--1.2.sql
 PGFILEDESC = "bufscale - views of the partitioned buffer manager"
 
 REGRESS = bufscale

@@ -18,18 +18,13 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "port/pg_numa.h"
-#include "storage/buf_clock.h"
-#include "storage/buf_evict.h"
-#include "storage/buf_feed.h"
-#include "storage/buf_freelist.h"
-#include "storage/buf_keep.h"
-#include "storage/buf_numa.h"
-#include "storage/buf_numa_internal.h"
-#include "storage/buf_partition.h"
-#include "storage/buf_relscan.h"
-#include "storage/buf_search.h"
-#include "storage/buf_split.h"
-#include "storage/proc_numa.h"
+#include "storage/bufscale.h"
+#include "storage/bufscale_keep.h"
+#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_pool.h"
+#include "storage/bufscale_procs.h"
+#include "storage/bufscale_victim.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
 
@@ -42,6 +37,7 @@ PG_FUNCTION_INFO_V1(bufscale_version);
 PG_FUNCTION_INFO_V1(bufscale_partition_rows);
 PG_FUNCTION_INFO_V1(bufscale_freelist_rows);
 PG_FUNCTION_INFO_V1(bufscale_placement_rows);
+PG_FUNCTION_INFO_V1(bufscale_pool_rows);
 PG_FUNCTION_INFO_V1(bufscale_proc_rows);
 PG_FUNCTION_INFO_V1(bufscale_stat_rows);
 
@@ -80,14 +76,31 @@ bufscale_partition_rows(PG_FUNCTION_ARGS)
 			Int32GetDatum(part->first + 1),
 			Int32GetDatum(part->first + part->nbuffers),
 			Int32GetDatum(GetBufferFreeList(i)->nfree),
-			Int64GetDatum(BufferClockAllocations(i)),
-			Float8GetDatum(BufferClockLaps(i)),
+			Int64GetDatum(BufferPartitionAllocations(i)),
+			Float8GetDatum(BufferHandLaps(i)),
 		};
 		bool		nulls[lengthof(values)] = {0};
 
-		nulls[1] = (part->node == BUFFER_NO_NODE);
+		nulls[1] = (part->node < 0);
 		put_row(fcinfo, values, nulls, lengthof(values));
 	}
+	return (Datum) 0;
+}
+
+Datum
+bufscale_pool_rows(PG_FUNCTION_ARGS)
+{
+	/* The whole pool is always in use. */
+	Datum		values[] = {
+		Int32GetDatum(NBuffers),
+		Int32GetDatum(NBuffers),
+		Int32GetDatum(NBuffers),
+		Int64GetDatum(pg_atomic_read_u64(&BufferHuge->bytes)),
+	};
+	const bool	nulls[lengthof(values)] = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	put_row(fcinfo, values, nulls, lengthof(values));
 	return (Datum) 0;
 }
 
@@ -271,9 +284,9 @@ put_clock_stats(FunctionCallInfo fcinfo)
 	uint64		allocations = 0;
 
 	for (int i = 0; i < BufferPartitions->count; i++)
-		allocations += BufferClockVictims(i);
+		allocations += BufferPartitionVictims(i);
 	put_stat(fcinfo, "clock_allocations", allocations);
-	put_stat(fcinfo, "clock_ticks", BufferClockTotalTicks());
+	put_stat(fcinfo, "clock_ticks", BufferHandsTotalTicks());
 	put_stat(fcinfo, "pool_searches",
 			 pg_atomic_read_u64(&BufferSearches->pool_searches));
 	put_stat(fcinfo, "searches_cut_short",
@@ -288,7 +301,7 @@ put_evict_stats(FunctionCallInfo fcinfo)
 	uint64		waits;
 	uint64		found;
 
-	BufferEvictCounts(&waits, &found);
+	BufferMissLockCounts(&waits, &found);
 	put_stat(fcinfo, "evict_lock_waits", waits);
 	put_stat(fcinfo, "evictions_avoided", found);
 }
@@ -306,7 +319,7 @@ put_numa_stats(FunctionCallInfo fcinfo)
 	 */
 	pg_read_barrier();
 	for (int i = 0; BufferNumaPlaced && i < BufferPartitions->count; i++)
-		total += BufferClockAllocations(i);
+		total += BufferPartitionAllocations(i);
 
 	put_stat(fcinfo, "local_allocations", total - remote);
 	put_stat(fcinfo, "remote_allocations", remote);
@@ -315,13 +328,13 @@ put_numa_stats(FunctionCallInfo fcinfo)
 static void
 put_hotcold_stats(FunctionCallInfo fcinfo)
 {
-	put_stat(fcinfo, "cold_buffers", BufferSplitCold());
-	put_stat(fcinfo, "cold_target", BufferSplitTarget());
-	put_stat(fcinfo, "cold_evictions", BufferSplitCount(BUFFER_COLD_EVICTIONS));
-	put_stat(fcinfo, "hot_evictions", BufferSplitCount(BUFFER_HOT_EVICTIONS));
-	put_stat(fcinfo, "promotions", BufferSplitCount(BUFFER_PROMOTIONS));
-	put_stat(fcinfo, "demotions", BufferSplitCount(BUFFER_DEMOTIONS));
-	put_stat(fcinfo, "ghost_hits", BufferSplitCount(BUFFER_GHOST_HITS));
+	put_stat(fcinfo, "cold_buffers", BufferBalanceCold());
+	put_stat(fcinfo, "cold_target", BufferBalanceTarget());
+	put_stat(fcinfo, "cold_evictions", BufferBalanceCount(BUFFER_COLD_EVICTIONS));
+	put_stat(fcinfo, "hot_evictions", BufferBalanceCount(BUFFER_HOT_EVICTIONS));
+	put_stat(fcinfo, "promotions", BufferBalanceCount(BUFFER_PROMOTIONS));
+	put_stat(fcinfo, "demotions", BufferBalanceCount(BUFFER_DEMOTIONS));
+	put_stat(fcinfo, "ghost_hits", BufferBalanceCount(BUFFER_GHOST_HITS));
 }
 
 static void
@@ -331,11 +344,11 @@ put_feed_stats(FunctionCallInfo fcinfo)
 	uint64		stale;
 	uint64		waiting;
 
-	BufferFeedCounts(&taken, &stale, &waiting);
+	VictimQueuesCounts(&taken, &stale, &waiting);
 	put_stat(fcinfo, "fed_allocations", taken);
 	put_stat(fcinfo, "fed_in_vain", stale);
 	put_stat(fcinfo, "fed_buffers", waiting);
-	put_stat(fcinfo, "feed_wakeups", pg_atomic_read_u64(&BufferFeed->wakeups));
+	put_stat(fcinfo, "feed_wakeups", pg_atomic_read_u64(&VictimQueues->wakeups));
 }
 
 Datum
@@ -348,9 +361,11 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_clock_stats(fcinfo);
 	put_evict_stats(fcinfo);
 	put_numa_stats(fcinfo);
+	put_stat(fcinfo, "huge_page_refusals", pg_atomic_read_u64(&BufferHuge->refusals));
 	put_hotcold_stats(fcinfo);
 	put_feed_stats(fcinfo);
 	put_stat(fcinfo, "kept_buffers", BufferKeepCount());
+	put_stat(fcinfo, "keep_refusals", BufferCounterSum(&BufferKeep->refusals));
 	put_stat(fcinfo, "fingerprints_usable", BufferRelScanIsSelective());
 
 	return (Datum) 0;

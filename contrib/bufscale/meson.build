@@ -19,6 +19,7 @@ contrib_targets += bufscale
 install_data(
   'bufscale--1.0.sql',
   'bufscale--1.0--1.1.sql',
+  'bufscale--1.1--1.2.sql',
   'bufscale.control',
   kwargs: contrib_data_args,
 )

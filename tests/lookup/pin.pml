@@ -1,7 +1,7 @@
 /*
- * A model of the lock-free lookup (buf_lookup.c) against eviction, reuse,
+ * A model of the lock-free lookup (hint_lookup.c) against eviction, reuse,
  * invalidation and a waiter for a cleanup lock.  Each inline follows the
- * function of the same name in bufmgr.c or buf_lookup.h.
+ * function of the same name in bufmgr.c or bufscale_lookup.h.
  *
  * It allows more than the server does: a hint may name any buffer, any
  * unpinned buffer may be the victim, and a page may be dropped at any time.

@@ -9,6 +9,12 @@ SELECT min(first_buffer), sum(last_buffer - first_buffer + 1) = max(last_buffer)
                            WHERE name = 'shared_buffers')
 FROM bufscale_partitions;
 
+-- The whole pool is in use, and no more than shared memory is on huge pages.
+SELECT ceiling_buffers = setting::int, target_buffers = ceiling_buffers,
+       active_buffers = ceiling_buffers,
+       huge_page_bytes BETWEEN 0 AND (SELECT sum(allocated_size) FROM pg_shmem_allocations)
+FROM bufscale_pool, pg_settings WHERE name = 'shared_buffers';
+
 -- There is a list per lock partition, and at least 32.
 SELECT table_name, count(*), sum(entries + free_entries) > 0
 FROM bufscale_freelists
@@ -37,9 +43,19 @@ SELECT * FROM bufscale_placement;
 SELECT * FROM bufscale_placement();
 SELECT * FROM bufscale_procs;
 SELECT * FROM bufscale_procs();
+SELECT * FROM bufscale_pool;
+SELECT * FROM bufscale_pool();
 SET ROLE pg_monitor;
+SELECT count(*) FROM bufscale_pool;
 SELECT EXISTS (SELECT FROM bufscale_partitions),
        EXISTS (SELECT FROM bufscale_freelists),
        EXISTS (SELECT FROM bufscale_stats);
 SELECT EXISTS (SELECT FROM bufscale_procs);
 RESET ROLE;
+
+-- This file began with an update from 1.0.  One from 1.1 adds the same view.
+DROP EXTENSION bufscale;
+CREATE EXTENSION bufscale VERSION '1.1';
+SELECT to_regclass('bufscale_pool') IS NULL;
+ALTER EXTENSION bufscale UPDATE TO '1.2';
+SELECT count(*) FROM bufscale_pool;

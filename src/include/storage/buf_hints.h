@@ -5,7 +5,7 @@
  *
  * The table suggests where a page may be.  It can forget, and it can be
  * wrong, so the caller verifies each suggestion and has a slower way to be
- * sure; see buf_lookup.c.  This file knows nothing else about buffers, so
+ * sure; see hint_lookup.c.  This file knows nothing else about buffers, so
  * that it can be tested and measured outside the server.
  *
  * A bucket is 64 bytes, and a hint is one word in it:

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * bufscale.h
- *	  The bufscale.* settings, and the way in from buf_init.c.
+ *	  What the server calls as it starts, to set bufscale up.
  *
  * See src/backend/storage/buffer/README.bufscale.
  *
@@ -15,45 +15,24 @@
 #ifndef BUFSCALE_H
 #define BUFSCALE_H
 
-/* Of the series as a whole; packages take theirs from here */
+/* The release of the series as a whole; packages take theirs from here. */
 #define BUFSCALE_VERSION	"1.0"
 
-#define MAX_BUFFER_POOL_PARTITIONS	1024
+struct config_generic;
+struct PGShmemHeader;
 
-typedef enum BufscaleNumaMode
-{
-	BUFSCALE_NUMA_OFF,
-	BUFSCALE_NUMA_ON,
-	BUFSCALE_NUMA_AUTO,
-} BufscaleNumaMode;
+/* settings.c; the list ends with NULL */
+extern PGDLLIMPORT struct config_generic *const BufscaleSettings[];
 
-typedef enum BufscaleReplacement
-{
-	BUFSCALE_REPLACEMENT_CLOCK,
-	BUFSCALE_REPLACEMENT_HOTCOLD,
-} BufscaleReplacement;
+/* pool/huge_segment.c */
+extern void *BufferHugeSegmentAddress(Size size);
 
-typedef enum BufscaleFeedMode
-{
-	BUFSCALE_FEED_OFF,
-	BUFSCALE_FEED_CLEAN,
-	BUFSCALE_FEED_EVICT,
-} BufscaleFeedMode;
-
+/* modules.c */
 extern PGDLLIMPORT const char BufscaleVersion[];
 
-extern PGDLLIMPORT int bufscale_partitions;
-extern PGDLLIMPORT bool bufscale_evict_lock;
-extern PGDLLIMPORT int bufscale_numa;
-extern PGDLLIMPORT bool bufscale_numa_pin;
-extern PGDLLIMPORT bool bufscale_numa_local_alloc;
-extern PGDLLIMPORT bool bufscale_lockfree_lookup;
-extern PGDLLIMPORT int bufscale_replacement;
-extern PGDLLIMPORT int bufscale_bgwriter_feed;
-extern PGDLLIMPORT int bufscale_keep_limit;
-
-/* in buf_modules.c */
 extern Size BufscaleShmemSize(void);
+extern void BufscaleNewSegment(struct PGShmemHeader *segment);
 extern void BufscaleShmemInit(bool early);
+extern void BufscaleLogStartup(void);
 
 #endif							/* BUFSCALE_H */

@@ -36,6 +36,7 @@ typedef struct HashFreeList
 	long		nfree;			/* length of that chain */
 	long		nentries;		/* live entries that hash to this list */
 	long		nborrows;		/* times it was refilled from another list */
+	uint64		narrivals;		/* times it has gained elements */
 } HashFreeList;
 
 typedef union HashFreeListPadded

@@ -14,7 +14,7 @@
  * 1. its own list							hash_freelists_get()
  * 2. another list, moving a batch			hash_freelists_get()
  * 3. the table's allocator					hash_freelists_add()
- * 4. all lists at one instant				hash_freelists_get_last()
+ * 4. every list, under its lock			hash_freelists_get_last()
  *
  * Step 2 precedes step 3 because shared memory is never given back, and what
  * one table takes is lost to the others.
@@ -24,11 +24,15 @@
  * not promise that: an element can be freed behind its scan while the one
  * ahead is taken.  Step 4 does, thanks to two rules:
  *
- * NO TRANSIT: elements move between lists only under the locks of both, so
- * whoever holds every lock sees every free element.
+ * NO TRANSIT: elements move between lists only under the locks of both, so a
+ * free element is always on some list.
  *
- * LOCK ORDER: a process that holds several locks took them in ascending list
- * order, so there is no deadlock.
+ * ARRIVALS ARE COUNTED: a list counts the times that it has gained elements.
+ * If two passes find every list empty and no count changed, then all lists
+ * were empty between the passes.
+ *
+ * LOCK ORDER: a process holds at most two locks, and takes them in ascending
+ * list order, so there is no deadlock.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -79,6 +83,7 @@ list_push(HashFreeList *list, HASHELEMENT *first, HASHELEMENT *last, long n)
 	last->link = list->head;
 	list->head = first;
 	list->nfree += n;
+	list->narrivals++;
 }
 
 /* Make an element of a locked list a live entry; NULL if the list is empty */
@@ -89,6 +94,7 @@ list_pop(HashFreeList *list)
 
 	if (element != NULL)
 	{
+		Assert(list->nfree > 0);
 		list->head = element->link;
 		list->nfree--;
 		list->nentries++;
@@ -142,27 +148,44 @@ choose_donor(const HashFreeLists *fl, uint32 hashvalue)
 	return donor;
 }
 
+/*
+ * Take an element for a list, refilling it from donor if it is empty.  Returns
+ * NULL if both are empty, and then adds the donor's arrivals to *arrivals.
+ */
+static HASHELEMENT *
+list_borrow(HashFreeList *list, HashFreeList *donor, uint64 *arrivals)
+{
+	HashFreeList *lower = Min(list, donor);
+	HashFreeList *higher = Max(list, donor);
+	HASHELEMENT *element;
+
+	SpinLockAcquire(&lower->mutex); /* LOCK ORDER */
+	if (higher != lower)
+		SpinLockAcquire(&higher->mutex);
+
+	list_refill(list, donor);
+	element = list_pop(list);
+	if (element == NULL)
+		*arrivals += donor->narrivals;
+
+	if (higher != lower)
+		SpinLockRelease(&higher->mutex);
+	SpinLockRelease(&lower->mutex);
+
+	return element;
+}
+
 /* Slow path of hash_freelists_get() */
 static pg_noinline HASHELEMENT *
 borrow(HashFreeLists *fl, uint32 hashvalue)
 {
-	HashFreeList *list = list_for(fl, hashvalue);
 	HashFreeList *donor;
 	HASHELEMENT *element = NULL;
+	uint64		arrivals = 0;
 
 	/* We go round again only if someone else has emptied the donor. */
 	while (element == NULL && (donor = choose_donor(fl, hashvalue)) != NULL)
-	{
-		HashFreeList *lower = Min(list, donor);
-		HashFreeList *higher = Max(list, donor);
-
-		SpinLockAcquire(&lower->mutex); /* LOCK ORDER */
-		SpinLockAcquire(&higher->mutex);
-		list_refill(list, donor);
-		element = list_pop(list);
-		SpinLockRelease(&higher->mutex);
-		SpinLockRelease(&lower->mutex);
-	}
+		element = list_borrow(list_for(fl, hashvalue), donor, &arrivals);
 	return element;
 }
 
@@ -188,6 +211,7 @@ hash_freelists_init(HashFreeLists *fl, long num_partitions, HashAllocFunc alloc)
 
 	fl->lists = (HashFreeListPadded *) CACHELINEALIGN(space);
 	fl->nlists = num_lists(num_partitions);
+	Assert((fl->nlists & (fl->nlists - 1)) == 0);
 	memset(fl->lists, 0, fl->nlists * sizeof(HashFreeListPadded));
 	for (int i = 0; i < fl->nlists; i++)
 		SpinLockInit(&fl->lists[i].list.mutex);
@@ -227,28 +251,34 @@ hash_freelists_get(HashFreeLists *fl, uint32 hashvalue)
 
 /*
  * The same as a last resort: NULL means that there was an instant at which
- * no element was free.  This stops all inserts and deletes for a moment, but
- * is needed only when the table is all but full and cannot grow.
+ * no element was free.  This is needed only when the table is all but full and
+ * cannot grow.  We repeat a pass only if someone else has freed or moved an
+ * element and it is gone again, so the system as a whole makes progress.
  */
 HASHELEMENT *
 hash_freelists_get_last(HashFreeLists *fl, uint32 hashvalue)
 {
 	HashFreeList *list = list_for(fl, hashvalue);
-	HASHELEMENT *element;
+	uint64		arrivals = PG_UINT64_MAX;
+	uint64		previous;
 
 	INJECTION_POINT("hash-freelists-look-empty", NULL);
 
-	for (int i = 0; i < fl->nlists; i++)
-		SpinLockAcquire(&fl->lists[i].list.mutex);	/* LOCK ORDER */
+	do
+	{
+		previous = arrivals;
+		arrivals = 0;
+		for (int i = 0; i < fl->nlists; i++)
+		{
+			HASHELEMENT *element = list_borrow(list, list_for(fl, i), &arrivals);
 
-	for (int i = 1; i < fl->nlists; i++)
-		list_refill(list, list_for(fl, hashvalue + i));
-	element = list_pop(list);
+			if (element != NULL)
+				return element;
+		}
+		INJECTION_POINT("hash-freelists-after-pass", NULL);
+	} while (arrivals != previous); /* ARRIVALS ARE COUNTED */
 
-	for (int i = 0; i < fl->nlists; i++)
-		SpinLockRelease(&fl->lists[i].list.mutex);
-
-	return element;
+	return NULL;
 }
 
 /*

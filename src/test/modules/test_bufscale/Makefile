@@ -3,22 +3,22 @@
 PGFILEDESC = "test_bufscale - test code for the bufscale patches"
 
 MODULE_big = test_bufscale
-OBJS = \
-	$(WIN32RES) \
-	test_buf_numa.o \
-	test_buffers.o \
-	test_check.o \
-	test_checksum.o \
-	test_hash.o \
-	test_lookup.o \
-	test_relscan.o
+OBJS = $(WIN32RES)
+OBJS += test_buf_numa.o
+OBJS += test_buffers.o
+OBJS += test_check.o
+OBJS += test_hash.o
+OBJS += test_huge.o
+OBJS += test_lookup.o
+OBJS += test_relscan.o
 
 EXTENSION = test_bufscale
 DATA = test_bufscale--1.0.sql
 
-EXTRA_INSTALL = contrib/bufscale \
-	contrib/pg_buffercache \
-	src/test/modules/injection_points
+EXTRA_INSTALL = src/test/modules/injection_points
+EXTRA_INSTALL += contrib/bufscale
+EXTRA_INSTALL += contrib/pg_buffercache
+EXTRA_INSTALL += src/test/modules/test_tag_hash
 
 TAP_TESTS = 1
 

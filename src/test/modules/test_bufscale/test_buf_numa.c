@@ -14,7 +14,7 @@
 
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
-#include "storage/buf_numa_internal.h"
+#include "storage/bufscale_pool.h"
 #include "utils/array.h"
 #include "utils/tuplestore.h"
 

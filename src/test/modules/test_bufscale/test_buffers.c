@@ -20,12 +20,11 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "postmaster/bgwriter.h"
-#include "storage/buf_clock.h"
-#include "storage/buf_feeder.h"
-#include "storage/buf_hotcold.h"
 #include "storage/buf_internals.h"
-#include "storage/buf_keep.h"
-#include "storage/buf_partition.h"
+#include "storage/bufscale_bgwriter.h"
+#include "storage/bufscale_keep.h"
+#include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_pool.h"
 #include "test_bufscale.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
@@ -166,12 +165,24 @@ test_bufscale_class(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(names[BufferClasses[buf_id]]));
 }
 
+/* Make one file, or none if it is 0, the only one of this database to keep. */
+PG_FUNCTION_INFO_V1(test_bufscale_keep_file);
+Datum
+test_bufscale_keep_file(PG_FUNCTION_ARGS)
+{
+	BufferKeepFile file = {MyDatabaseId, PG_GETARG_OID(0)};
+	bool		changed = false;
+
+	(void) BufferKeepSetFiles(MyDatabaseId, &file, OidIsValid(file.number), &changed);
+	PG_RETURN_VOID();
+}
+
 /* Is this buffer marked as kept? */
 PG_FUNCTION_INFO_V1(test_bufscale_is_kept);
 Datum
 test_bufscale_is_kept(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(BufferKeepIsMarked(buf_id_of(PG_GETARG_INT32(0))));
+	PG_RETURN_BOOL(BufferIsKept(buf_id_of(PG_GETARG_INT32(0))));
 }
 
 /* Move a hand as though others had claimed that many ticks. */
@@ -183,7 +194,7 @@ test_bufscale_advance_hand(PG_FUNCTION_ARGS)
 
 	if (partno < 0 || partno >= BufferPartitions->count)
 		elog(ERROR, "bad partition: %d", partno);
-	pg_atomic_fetch_add_u64(&BufferClocks->clocks[partno].hands[BUFFER_MAIN_HAND],
+	pg_atomic_fetch_add_u64(&BufferHands->partitions[partno].hands[BUFFER_MAIN_HAND],
 							PG_GETARG_INT64(1));
 	PG_RETURN_VOID();
 }
@@ -226,8 +237,8 @@ test_bufscale_feed(PG_FUNCTION_ARGS)
 		elog(ERROR, "the background writer may be feeding too");
 
 	bgwriter_lru_maxpages = PG_GETARG_INT32(1);
-	BufferFeederStartCycle(PG_GETARG_INT32(0), bgwriter_lru_maxpages);
-	(void) BufferFeederRefill(&BackendWritebackContext);
+	BufferFeedingStartCycle(PG_GETARG_INT32(0), bgwriter_lru_maxpages);
+	(void) BufferFeedingRefill(&BackendWritebackContext);
 	bgwriter_lru_maxpages = maxpages;
 
 	PG_RETURN_VOID();
@@ -274,4 +285,12 @@ test_bufscale_fail_writes(PG_FUNCTION_ARGS)
 
 	fail_one_write_in = PG_GETARG_INT32(0);
 	PG_RETURN_VOID();
+}
+
+/* Returns how many shared pages this process has asked for since it started. */
+PG_FUNCTION_INFO_V1(test_bufscale_pages_requested);
+Datum
+test_bufscale_pages_requested(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(pgBufferUsage.shared_blks_hit + pgBufferUsage.shared_blks_read);
 }

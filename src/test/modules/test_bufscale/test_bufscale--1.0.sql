@@ -63,6 +63,12 @@ RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_class(buffer int)
 RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_keep_file(file oid)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_pages_requested()
+RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_is_kept(buffer int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
@@ -85,10 +91,6 @@ CREATE FUNCTION test_bufscale_fail_writes(one_in int)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 -- test_lookup.c
-
-CREATE FUNCTION test_bufscale_tag_hash(tablespace oid, database oid,
-    relnumber oid, fork int, block bigint)
-RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_hold_mapping_locks()
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
@@ -115,11 +117,6 @@ RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_read_while_cancelled(rel regclass, block int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
--- test_checksum.c
-
-CREATE FUNCTION test_bufscale_checksums(seed int, OUT fast int, OUT plain int)
-STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
-
 -- test_relscan.c
 
 CREATE FUNCTION test_bufscale_pages(OUT buffer int, OUT file oid, OUT fork int,
@@ -140,3 +137,14 @@ RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_enter_briefly(file oid, block int, buffer int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_huge.c
+
+CREATE FUNCTION test_bufscale_huge_obstacle()
+RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_give_back(buffer int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_resident_bytes(buffer int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -17,13 +17,10 @@
 
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/buf_clock.h"
-#include "storage/buf_freelist.h"
 #include "storage/buf_internals.h"
-#include "storage/buf_keep.h"
-#include "storage/buf_lookup.h"
-#include "storage/buf_partition.h"
-#include "storage/buf_relscan.h"
+#include "storage/bufscale_keep.h"
+#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_pool.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -74,8 +71,8 @@ check_hash_freelists(List **problems, const HashFreeListsTable *table)
 }
 
 /*
- * Check one descriptor, and that the lookup table and its fingerprint lead to
- * it.  Returns whether it has a tag.  The caller holds all mapping locks.
+ * Check one descriptor, and that whatever should lead to it does.  Returns
+ * whether it has a tag.  The caller holds all mapping locks.
  */
 static bool
 check_descriptor(List **problems, int buf_id)
@@ -230,22 +227,22 @@ check_freelists(List **problems)
 static void
 check_hands(List **problems)
 {
-	int			claim = Max(Min(NBuffers / MaxBackends, BUFFER_CLOCK_MAX_CLAIM), 1);
+	int			claim = Max(Min(NBuffers / MaxBackends, BUFFER_HAND_MAX_CLAIM), 1);
 	double		limit = 0;
 
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
 		double		overshoot = (double) ProcGlobal->allProcCount * claim /
 			GetBufferPartition(i)->nbuffers;
-		double		laps = BufferClockLaps(i);
+		double		laps = BufferHandLaps(i);
 
-		limit = Max(limit, laps - (overshoot + BUFFER_CLOCK_MAX_LEAD) * BUFFER_CLOCK_STRETCH);
+		limit = Max(limit, laps - (overshoot + BUFFER_HAND_MAX_LEAD) * BUFFER_HAND_MAX_SPEED);
 	}
-	pg_read_barrier();			/* pairs with BufferClockClaim()'s addition */
+	pg_read_barrier();			/* pairs with BufferHandClaim()'s addition */
 
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
-		double		laps = BufferClockLaps(i);
+		double		laps = BufferHandLaps(i);
 
 		if (laps < limit)
 			PROBLEM("hand %d has made %g laps, not at least %g", i, laps, limit);
@@ -253,15 +250,16 @@ check_hands(List **problems)
 }
 
 /*
- * Only pages of listed files may be marked as kept.  The marks must be counted
+ * Pages of listed files must be marked, and no others.  Kept ones must be counted
  * right, and within the limit.  To stop them changing we lock every header.
  */
 static void
 check_keep(List **problems)
 {
 	int			marked = 0;
-	int			unlisted = 0;
+	int			wrong = 0;
 	int			counted;
+	uint32		version;
 	int			nfiles;
 	BufferKeepFile *files = BufferKeepCopyFiles(&nfiles);
 
@@ -274,17 +272,22 @@ check_keep(List **problems)
 	}
 
 	LWLockAcquire(&BufferKeep->lock, LW_SHARED);
+	version = pg_atomic_read_u32(&BufferKeep->version);
+	(void) BufferKeepList(version, &nfiles);
 
 	for (int i = 0; i < NBuffers; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(i);
 		uint32		state = LockBufHdr(buf);
+		bool		listed = (state & BM_TAG_VALID) &&
+			BufferKeepHasFile(version, buf->tag.dbOid, BufTagGetRelNumber(&buf->tag));
 
-		if (!BufferKeepMarks[i])
-			continue;
-		marked++;
-		unlisted += !(state & BM_TAG_VALID) ||
-			!BufferKeepHasFile(buf->tag.dbOid, BufTagGetRelNumber(&buf->tag));
+		/* A page is marked before it is read. */
+		marked += BufferKeepMarks[i] == BUFFER_KEPT;
+		if (BufferKeepMarks[i] != BUFFER_NOT_LISTED)
+			wrong += !listed;
+		else
+			wrong += listed && (state & BM_VALID);
 	}
 	counted = BufferKeepCount();
 	for (int i = 0; i < NBuffers; i++)
@@ -294,15 +297,15 @@ check_keep(List **problems)
 		UnlockBufHdr(buf, pg_atomic_read_u32(&buf->state));
 	}
 
-	if (unlisted > 0)
-		PROBLEM("%d kept buffers hold no page of a listed file", unlisted);
-	if (marked != counted || marked > BufferKeep->limit)
+	if (wrong > 0)
+		PROBLEM("the marks of %d buffers disagree with the list of files", wrong);
+	if (marked != counted || marked > BufferKeepLimit())
 		PROBLEM("%d buffers are kept, but the count is %d and the limit %d",
-				marked, counted, BufferKeep->limit);
-	if (BufferKeep->active != (BufferKeep->nfiles[BufferKeep->current] > 0))
+				marked, counted, BufferKeepLimit());
+	if (BufferKeep->active != (nfiles > 0))
 		PROBLEM("keeping is %s with %d files listed",
 				BufferKeep->active ? "active" : "inactive",
-				BufferKeep->nfiles[BufferKeep->current]);
+				nfiles);
 
 	LWLockRelease(&BufferKeep->lock);
 }

@@ -16,19 +16,8 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/aio.h"
-#include "storage/buf_lookup.h"
+#include "storage/bufscale_lookup.h"
 #include "utils/rel.h"
-
-PG_FUNCTION_INFO_V1(test_bufscale_tag_hash);
-Datum
-test_bufscale_tag_hash(PG_FUNCTION_ARGS)
-{
-	RelFileLocator locator = {PG_GETARG_OID(0), PG_GETARG_OID(1), PG_GETARG_OID(2)};
-	BufferTag	tag;
-
-	InitBufferTag(&tag, &locator, PG_GETARG_INT32(3), PG_GETARG_INT64(4));
-	PG_RETURN_INT64(BufTableHashCode(&tag));
-}
 
 /* Hold every mapping lock exclusively, across an injection point. */
 PG_FUNCTION_INFO_V1(test_bufscale_hold_mapping_locks);

@@ -3,8 +3,8 @@
  * test_relscan.c
  *	  Functions for testing the search for a relation's buffers.
  *
- * Buffers are numbered from 1 here, as in pg_buffercache.  A file is a relation
- * file number in the current database and its default tablespace.
+ * Buffers are numbered from 1 here, as in pg_buffercache.  A file is a
+ * relation file number in the current database and its default tablespace.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -19,7 +19,7 @@
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/buf_relscan.h"
+#include "storage/bufscale_lookup.h"
 #include "test_bufscale.h"
 #include "utils/array.h"
 

@@ -53,22 +53,39 @@ is(change('insert', '1, 120'), 100, 'no entry was lost or duplicated');
 
 SKIP:
 {
-	skip 'injection points are not supported by this build', 1
+	skip 'injection points are not supported by this build', 3
 	  unless $ENV{enable_injection_points} eq 'yes';
 
-	# Free an entry after an inserter has looked at every list.
-	my $inserter = $node->background_psql('postgres');
-	$inserter->query_safe(
-		"SELECT injection_points_set_local();
-		 SELECT injection_points_attach('hash-freelists-look-empty', 'wait')");
-	$inserter->query_until(qr/started/,
-		"\\echo started\nSELECT test_bufscale_hash_insert(1000);\n");
-	$node->wait_for_event('client backend', 'hash-freelists-look-empty');
-	change('delete', '7, 7');
-	sql($node, "SELECT injection_points_wakeup('hash-freelists-look-empty')");
-	is($inserter->query_safe(''),
-		't', 'an entry that is freed behind the search is found');
-	$inserter->quit;
+	# Free an entry after an inserter has looked at every list, first without
+	# their locks and then with them.
+	my $key = 0;
+	foreach my $point (qw(hash-freelists-look-empty hash-freelists-after-pass))
+	{
+		my $inserter = $node->background_psql('postgres');
+
+		$key++;
+		$inserter->query_safe(
+			"SELECT injection_points_set_local();
+			 SELECT injection_points_attach('$point', 'wait')");
+		$inserter->query_until(qr/started/,
+			"\\echo started\nSELECT test_bufscale_hash_insert(900 + $key);\n");
+		$node->wait_for_event('client backend', $point);
+		change('delete', "$key, $key");
+		sql($node,
+			"SELECT injection_points_detach('$point'), injection_points_wakeup('$point')"
+		);
+		is($inserter->query_safe(''),
+			't', "an entry that is freed at $point is found");
+		$inserter->quit;
+	}
+
+	my (undef, $inserted, $notices) = $node->psql(
+		'postgres', q{
+		SELECT FROM injection_points_set_local(),
+			injection_points_attach('hash-freelists-after-pass', 'notice');
+		SELECT test_bufscale_hash_insert(999)});
+	is($inserted . (() = $notices =~ /NOTICE/g),
+		'f2', 'a full table says so after two passes');
 }
 
 change('delete', '1, 1000');

@@ -12,7 +12,9 @@ use BufscaleTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('bufscale.replacement = clock', allows_streaming => 1);
+my $node = start_node('', allows_streaming => 1);
+$node->append_conf('postgresql.conf', 'bufscale.replacement = clock');
+$node->restart;
 sparse_table($node, 'big', 20000);
 restart_with($node, 1003, 4);
 

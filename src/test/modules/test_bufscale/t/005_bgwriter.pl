@@ -12,9 +12,9 @@ use BufscaleTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node(
-	"shared_buffers = 1000\nbufscale.partitions = 4\nbufscale.replacement = clock"
-);
+my $node = start_node("shared_buffers = 1000\nbufscale.partitions = 4");
+$node->append_conf('postgresql.conf', 'bufscale.replacement = clock');
+$node->restart;
 sparse_table($node, 'big', 10000);
 
 # The real background writer is off; this session stands in for it.

@@ -1,7 +1,7 @@
 # Copyright (c) 2026, the bufscale contributors
 
 # A hit takes no mapping lock, and never gets the wrong page.  The capitals name
-# the rules in buf_lookup.c.
+# the rules in hint_lookup.c.
 
 use strict;
 use warnings FATAL => 'all';
@@ -20,6 +20,7 @@ plan skip_all => 'injection points are not supported by this build'
 # one partition, the buffer that was listed last is the next to be used.
 my $node = start_node(
 	"shared_buffers = 16384\nbufscale.partitions = 1\nio_method = sync");
+sql($node, 'CREATE EXTENSION test_tag_hash');
 sparse_table($node, $_, 1000) foreach qw(t doomed);
 sql($node, 'CREATE TABLE rows AS SELECT generate_series(1, 10000)');
 
@@ -124,7 +125,7 @@ my ($twin1, $twin2) = split /\|/, sql(
 	FROM pg_database, pg_relation_filenode('huge') rel,
 		 generate_series(0, 999999) b
 	WHERE datname = current_database()
-	GROUP BY test_bufscale_tag_hash(dattablespace, oid, rel, 0, b)
+	GROUP BY test_tag_hash(dattablespace, oid, rel, 0, b)
 	HAVING count(*) > 1 ORDER BY 2 LIMIT 1});
 
 foreach my $n (0 .. $twin2 * sql($node, 'SHOW block_size') / $segment)
@@ -202,8 +203,8 @@ my $block = sql(
 	$node, q{
 	SELECT min(b) FROM pg_database, generate_series(10, 999) b
 	WHERE datname = current_database() AND
-		test_bufscale_tag_hash(dattablespace, oid, pg_relation_filenode('t'), 0, b) % 128 <>
-		test_bufscale_tag_hash(dattablespace, oid, pg_relation_filenode('doomed'), 0, 0) % 128});
+		test_tag_hash(dattablespace, oid, pg_relation_filenode('t'), 0, b) % 128 <>
+		test_tag_hash(dattablespace, oid, pg_relation_filenode('doomed'), 0, 0) % 128});
 
 $point = 'buffer-lookup-before-delete';
 observe("SELECT test_bufscale_read('doomed', 0)");

@@ -18,6 +18,7 @@ plan skip_all => 'injection points are not supported by this build'
 # With one partition, the buffer that was listed last is the next to be used.
 my $node = start_node(
 	"shared_buffers = 2048\nbufscale.partitions = 1\nio_method = sync");
+sql($node, 'CREATE EXTENSION test_tag_hash');
 my ($observer, $dropper, $writer) =
   map { $node->background_psql('postgres') } 1 .. 3;
 
@@ -46,8 +47,8 @@ my $block = observe(
 	qq{
 	SELECT min(b) FROM pg_database, generate_series(1, 99) b
 	WHERE datname = current_database() AND
-		test_bufscale_tag_hash(dattablespace, oid, $file, 0, b) % 128 <>
-		test_bufscale_tag_hash(dattablespace, oid, pg_relation_filenode('first'), 0, 0) % 128});
+		test_tag_hash(dattablespace, oid, $file, 0, b) % 128 <>
+		test_tag_hash(dattablespace, oid, pg_relation_filenode('first'), 0, 0) % 128});
 observe("SELECT test_bufscale_read('first', 0), test_bufscale_read('second', 0)");
 my $buffer = observe("SELECT test_bufscale_prefetch('first', 0)");
 my $point = 'buffer-lookup-before-delete';

@@ -12,7 +12,9 @@ use BufscaleTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('bufscale.replacement = clock');
+my $node = start_node('');
+$node->append_conf('postgresql.conf', 'bufscale.replacement = clock');
+$node->restart;
 sparse_table($node, 'big', 70000);
 
 sub reads

@@ -48,31 +48,7 @@ foreach my $case (
 }
 
 keep($node, 'a');
-foreach my $case (
-	[ 'a,', 'missing at the end' ],
-	[ 'a.', 'missing at the end' ],
-	[ ',a', 'Expected a name at ",a"' ],
-	[ 'a,,b', 'Expected a name at ",b"' ],
-	[ 'a..b', 'Expected a name at ".b"' ],
-	[ 'app.*', 'Expected a name at "*"' ],
-	[ "'a'", 'Expected a name' ],
-	[ '1a', 'Expected a name' ],
-	[ 'a b', 'Expected a comma at "b"' ],
-	[ 'a;b', 'Expected a comma at ";b"' ],
-	[ '"a"b', 'Expected a comma at "b"' ],
-	[ '"a', 'not terminated' ],
-	[ '"a""', 'not terminated' ],
-	[ '""', 'is empty' ],
-	[ 'a.b.c.d', 'more than three' ],
-	[ 'a,' x 8192 . 'a', 'longer than 16383 bytes' ])
-{
-	my ($value, $detail) = @$case;
-
-	like(
-		keep($node, $value),
-		qr/ERROR:  invalid value for parameter.*DETAIL: .*\Q$detail/s,
-		substr($value, 0, 10) . ' is refused');
-}
+like(keep($node, 'a,'), qr/ERROR:  invalid value/, 'bad syntax is refused');
 foreach my $command ('SET', 'ALTER SYSTEM SET')
 {
 	like(

@@ -189,7 +189,7 @@ $session->query_safe(
 like($session->query_safe('SELECT util.kept()'),
 	qr/p1 p1_pkey$/, 'the first names are served when the list is full');
 ok( $node->log_contains(
-		qr/WARNING: .* covers 682 tables and indexes .* room for only 678/),
+		qr/WARNING: .* covers 684 tables and indexes .* room for only 678/),
 	'and the rest is reported');
 $session->quit;
 is_consistent($node, 'after DDL');

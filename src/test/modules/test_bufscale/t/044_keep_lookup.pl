@@ -69,6 +69,16 @@ $node->psql(
 ok(!$timed_out, 'a locked catalog index stops no new session');
 $other->query_safe('ROLLBACK');
 
+# An error in the lookup is not the user's, whatever the user has asked for.
+$session->query_safe("SELECT injection_points_attach('$point', 'error')");
+my (undef, $shown) = $node->psql(
+	'postgres',
+	'SHOW exit_on_error',
+	connstr => $node->connstr('postgres') . " options='-c exit_on_error=on'");
+$session->query_safe("SELECT injection_points_detach('$point')");
+ok($node->log_contains(qr/could not look up/), 'a lookup fails');
+is($shown, 'on', 'and the session goes on, with exit_on_error');
+
 # Hold a login's lookup for longer than its transaction_timeout.
 $session->query_safe("SELECT injection_points_attach('$point', 'wait')");
 my $login = $node->background_psql(

@@ -1,0 +1,20 @@
+# src/backend/storage/buffer/bufscale/Makefile
+
+subdir = src/backend/storage/buffer/bufscale
+top_builddir = ../../../../..
+include $(top_builddir)/src/Makefile.global
+
+SUBDIRS += bgwriter
+SUBDIRS += keep
+SUBDIRS += lookup
+SUBDIRS += machine
+SUBDIRS += policy
+SUBDIRS += pool
+SUBDIRS += prefetch
+SUBDIRS += procs
+SUBDIRS += victim
+
+OBJS += modules.o
+OBJS += settings.o
+
+include $(top_srcdir)/src/backend/common.mk

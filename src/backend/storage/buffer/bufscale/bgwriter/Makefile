@@ -1,0 +1,11 @@
+# src/backend/storage/buffer/bufscale/bgwriter/Makefile
+
+subdir = src/backend/storage/buffer/bufscale/bgwriter
+top_builddir = ../../../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS += cleaning.o
+OBJS += collapse.o
+OBJS += feeding.o
+
+include $(top_srcdir)/src/backend/common.mk

@@ -1,0 +1,549 @@
+/*-------------------------------------------------------------------------
+ *
+ * collapse.c
+ *	  The background writer moves shared memory onto transparent huge pages.
+ *
+ * We divide the main segment into "ranges" of one huge page each, and have the
+ * kernel collapse them one by one; see huge_system.c.  That commits the whole
+ * range, so we wait until it is in use, or is about to be:
+ *
+ * - The descriptors, the lookup tables and the like are used all over from the
+ *   start, and are collapsed at once.
+ * - The blocks of a partition come into use in order, as its freelist hands
+ *   them out.  We follow that "frontier", and work a little ahead of it while
+ *   it moves.  An empty range needs no copying, and spares the backends its
+ *   page faults.  If the frontier outruns us, we catch up later.
+ * - Of all other memory, such as an extension's, we ask the kernel how much has
+ *   been touched.
+ *
+ * BOUNDED WASTE: "waste" is memory that we have committed and that nobody has
+ * used yet.  The waste among the blocks has one limit for all partitions
+ * together, and the waste in other memory has another.
+ *
+ * DUTIES FIRST: we work only in time that the writer would spend asleep, and
+ * look at its latch and the clock after each range.  So a wake-up, a reload or
+ * a shutdown waits for one range at most.
+ *
+ * The kernel may refuse a range because one of its pages is busy, or because
+ * it has no huge page.  We try again in "rounds", with a growing pause between
+ * them.  It may also take a huge page apart, to swap it out or because someone
+ * gave the memory back.  An occasional "review" of all ranges notices that.
+ *
+ * All state here is private to the background writer.  If that is restarted it
+ * asks for the same ranges again, which is quick for those that are huge.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/bufscale/bgwriter/collapse.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "storage/bufscale_bgwriter.h"
+#include "storage/bufscale_pool.h"
+#include "storage/latch.h"
+#include "storage/pg_shmem.h"
+#include "utils/injection_point.h"
+#include "utils/memutils.h"
+
+#define MEGABYTE			((int64) 1024 * 1024)
+
+/* The waste among the blocks may be a quarter of those used, within limits. */
+#define BLOCK_WASTE_DIVISOR	4
+#define MIN_BLOCK_WASTE		(16 * MEGABYTE)
+#define MAX_BLOCK_WASTE		(128 * MEGABYTE)
+
+/* Other ranges may waste this much, not counting those that are nearly full. */
+#define MAX_OTHER_WASTE		(32 * MEGABYTE)
+#define NEARLY_FULL(size)	((size) - (size) / 8)
+
+/* While frontiers move, we look at them this often, and stay this far ahead. */
+#define WATCH_INTERVAL_MS	10
+#define MAX_LEAD			(32 * MEGABYTE)
+
+/* The pause between rounds doubles for as long as they achieve nothing. */
+#define MIN_PAUSE_MS		500
+#define MAX_PAUSE_MS		60000
+
+/* A review takes about a microsecond a range, and is done in batches. */
+#define MIN_REVIEW_INTERVAL_MS	60000
+#define REVIEW_MS_PER_RANGE		2
+#define REVIEW_BATCH			256
+
+typedef enum HugeRangeKind
+{
+	RANGE_OTHER,				/* none of the following */
+	RANGE_ARRAY,				/* has part of an array that is used all over */
+	RANGE_BLOCKS,				/* has blocks, and nothing else */
+	RANGE_LOST,					/* was huge, until part of it left memory */
+} HugeRangeKind;
+
+typedef enum HugeRangeState
+{
+	RANGE_SPLIT,				/* lies in two mappings, so it cannot be huge */
+	RANGE_SMALL,				/* is on small pages, and on no list */
+	RANGE_LISTED,				/* is on the list "queue" or "refused" */
+	RANGE_HUGE,
+} HugeRangeState;
+
+typedef struct HugeRange
+{
+	dlist_node	link;
+	int32		unused;			/* bytes of its blocks beyond the frontiers */
+	uint16		mapping;		/* the number of its mapping; may wrap */
+	uint8		kind;			/* a HugeRangeKind */
+	uint8		state;			/* a HugeRangeState */
+} HugeRange;
+
+static HugeRange *ranges = NULL;
+static int	nranges;
+static uint16 nmappings = 0;
+
+/* The ranges to try in this round, and those that wait for the next */
+static dlist_head queue = DLIST_STATIC_INIT(queue);
+static dlist_head refused = DLIST_STATIC_INIT(refused);
+
+/* For each partition, the most buffers that we have seen off its freelist */
+static int	frontiers[MAX_BUFFER_POOL_PARTITIONS];
+static bool may_lead;
+
+static int64 used_block_bytes = 0;
+static int64 block_waste = 0;
+static int64 other_waste = 0;
+
+/*
+ * The mappings for which the kernel had no memory in this round.  Each further
+ * attempt would compact in vain, but another mapping may be on another node.
+ */
+static bool starved[256];
+static int	last_error = 0;
+
+/* Times are in milliseconds, by clock_ms(). */
+static int64 pause_ms = MIN_PAUSE_MS;
+static int64 next_round;		/* meaningful if some range was refused */
+static int64 next_review;
+static int	review_position;	/* nranges, between reviews */
+
+static int64
+clock_ms(void)
+{
+	instr_time	now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return (int64) INSTR_TIME_GET_MILLISEC(now);
+}
+
+/* The range that holds an address.  The segment's tail may be in none. */
+static inline int
+range_number(const char *address)
+{
+	return (address - BufferNumaSegment) / BufferHugeCollapseSize;
+}
+
+static inline char *
+range_start(int number)
+{
+	return BufferNumaSegment + number * BufferHugeCollapseSize;
+}
+
+static inline char *
+block_address(int buf_id)
+{
+	return BufferBlocks + buf_id * (Size) BLCKSZ;
+}
+
+static void
+enqueue(HugeRange *range, bool urgent)
+{
+	if (range->state != RANGE_SMALL)
+		return;
+
+	range->state = RANGE_LISTED;
+	if (urgent)
+		dlist_push_head(&queue, &range->link);
+	else
+		dlist_push_tail(&queue, &range->link);
+}
+
+/*
+ * Log the one line about this segment's pages, unless that has been done.  Call
+ * this when there is a first huge page, or nothing more to try for now.  Tools
+ * read the line, so it is not translated.
+ */
+static void
+log_outcome(void)
+{
+	if (BufferHuge->logged)
+		return;
+	BufferHuge->logged = true;
+
+	if (huge_pages_status == HUGE_PAGES_ON)
+		ereport(LOG, errmsg_internal("bufscale: huge pages on: reserved"));
+	else if (BufferHugeCollapseSize == 0)
+		ereport(LOG, errmsg_internal("bufscale: huge pages off: %s", BufferHugeObstacle));
+	else if (pg_atomic_read_u64(&BufferHuge->bytes) > 0)
+		ereport(LOG, errmsg_internal("bufscale: huge pages on: transparent, of %zu kB, taken as the pool fills",
+									 BufferHugeCollapseSize / 1024));
+	else if (last_error != 0)
+		ereport(LOG, errmsg_internal("bufscale: huge pages delayed: the kernel gave none at first (%s), and will be asked again",
+									 strerror(last_error)));
+	else
+		ereport(LOG, errmsg_internal("bufscale: huge pages delayed: no memory that is in use so far can take one"));
+}
+
+/* Admit the ranges that lie wholly within one mapping. */
+static void
+note_mapping(char *start, char *end)
+{
+	start = Max(start, range_start(0));
+	end = Min(end, range_start(nranges));
+	if (start >= end)
+		return;
+
+	for (int i = range_number(start + BufferHugeCollapseSize - 1); i < range_number(end); i++)
+	{
+		ranges[i].state = RANGE_SMALL;
+		ranges[i].mapping = nmappings;
+	}
+	nmappings++;
+}
+
+static void
+set_up(void)
+{
+	Size		size = ((PGShmemHeader *) BufferNumaSegment)->totalsize;
+	char	   *blocks_end = block_address(NBuffers);
+
+	nranges = size / BufferHugeCollapseSize;
+	ranges = MemoryContextAllocExtended(TopMemoryContext, nranges * sizeof(HugeRange),
+										MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	pg_atomic_write_u64(&BufferHuge->bytes, 0);
+
+	/* Without a list of mappings, we know them only if nothing is placed. */
+	if (!HugeSystemVisitMappings(note_mapping) && !BufferNumaPlaced)
+		note_mapping(range_start(0), range_start(nranges));
+
+	/* What is offered for placement is the blocks, and the arrays we want. */
+	foreach_ptr(BufferNumaRange, array, BufferNumaRanges)
+	{
+		if (array->start >= BufferBlocks && array->start < blocks_end)
+			continue;
+		for (int i = range_number(array->start);
+			 i < nranges && range_start(i) < array->start + array->size; i++)
+		{
+			ranges[i].kind = RANGE_ARRAY;
+			enqueue(&ranges[i], false);
+		}
+	}
+
+	for (int i = range_number(BufferBlocks + BufferHugeCollapseSize - 1);
+		 i < range_number(blocks_end); i++)
+	{
+		ranges[i].kind = RANGE_BLOCKS;
+		ranges[i].unused = BufferHugeCollapseSize;
+	}
+
+	/*
+	 * Memory that is not placed lands on the node of whoever touches it
+	 * first.  That must remain the backends, or all would land on our node.
+	 */
+	may_lead = BufferNumaPlaced || !HugeSystemHasSeveralNodes();
+
+	/* The first review finds the other memory that is in use. */
+	review_position = 0;
+}
+
+/* A frontier has moved over some blocks. */
+static void
+note_used_blocks(char *start, char *end)
+{
+	used_block_bytes += end - start;
+
+	for (int i = range_number(start); i < nranges && range_start(i) < end; i++)
+	{
+		HugeRange  *range = &ranges[i];
+		int			used = Min(end, range_start(i + 1)) - Max(start, range_start(i));
+
+		if (range->unused > 0)
+		{
+			Assert(used <= range->unused);
+			range->unused -= used;
+			if (range->state == RANGE_HUGE)
+				block_waste -= used;
+		}
+		enqueue(range, false);
+	}
+	Assert(block_waste >= 0);
+}
+
+/*
+ * Queue the ranges that the frontiers have reached or are about to.  Returns
+ * whether any has moved.
+ *
+ * A freelist begins with its buffers in order, and a buffer that is freed goes
+ * to its head.  So the least length that it has had tells how far the partition
+ * has been used.  We read that without the lock: a stale value only delays us.
+ */
+static bool
+follow_frontiers(void)
+{
+	bool		moved = false;
+
+	if (used_block_bytes == NBuffers * (int64) BLCKSZ)
+		return false;
+
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		const BufferPartition *part = GetBufferPartition(i);
+		int			taken = part->nbuffers - *(volatile int *) &GetBufferFreeList(i)->nfree;
+		char	   *frontier = block_address(part->first + taken);
+		int64		lead;
+
+		if (taken <= frontiers[i])
+			continue;
+		note_used_blocks(block_address(part->first + frontiers[i]), frontier);
+		frontiers[i] = taken;
+		moved = true;
+
+		/* The lead grows with the use, so a quiet partition has hardly any. */
+		lead = Min(taken / BLOCK_WASTE_DIVISOR, part->nbuffers - taken) * (int64) BLCKSZ;
+		lead = may_lead ? Min(lead, MAX_LEAD) : 0;
+
+		/* These go before any backlog, and the nearest of them first. */
+		for (int ahead = Min(range_number(frontier + lead - 1), nranges - 1);
+			 ahead > range_number(frontier - 1); ahead--)
+			enqueue(&ranges[ahead], true);
+	}
+	return moved;
+}
+
+/*
+ * May a range be collapsed now (BOUNDED WASTE)?  If so, *waste is what that
+ * would add to block_waste or other_waste.
+ */
+static bool
+is_worth_collapsing(const HugeRange *range, int *waste)
+{
+	int			size = BufferHugeCollapseSize;
+	int64		limit;
+	int			resident;
+
+	*waste = 0;
+	if (range->kind == RANGE_ARRAY)
+		return true;
+
+	if (range->kind == RANGE_BLOCKS)
+	{
+		*waste = range->unused;
+		limit = Max(used_block_bytes / BLOCK_WASTE_DIVISOR, MIN_BLOCK_WASTE);
+		return *waste == 0 || block_waste + *waste <= Min(limit, MAX_BLOCK_WASTE);
+	}
+
+	resident = HugeSystemResidentBytes(range_start(range - ranges), size);
+	if (resident >= NEARLY_FULL(size))
+		return true;
+
+	/* We do not bring back what was swapped out or given back. */
+	if (resident == 0 || range->kind == RANGE_LOST)
+		return false;
+
+	*waste = size - Max(resident, 0);
+	return other_waste + *waste <= MAX_OTHER_WASTE;
+}
+
+/*
+ * Keep a range for the next round.  One that was tried goes behind those that
+ * were not, so that all get their turn.
+ */
+static void
+postpone(HugeRange *range, bool tried)
+{
+	if (dlist_is_empty(&refused))
+		next_round = clock_ms() + pause_ms;
+	if (tried)
+		dlist_push_tail(&refused, &range->link);
+	else
+		dlist_push_head(&refused, &range->link);
+}
+
+/* Deal with the first range of the queue. */
+static void
+collapse_next(void)
+{
+	HugeRange  *range = dlist_container(HugeRange, link, dlist_pop_head_node(&queue));
+	bool	   *no_memory = &starved[range->mapping % lengthof(starved)];
+	int			waste;
+	int			error;
+
+	Assert(range->state == RANGE_LISTED);
+
+	if (*no_memory)
+	{
+		postpone(range, false);
+		return;
+	}
+
+	/* A frontier or a review will queue it again. */
+	if (!is_worth_collapsing(range, &waste))
+	{
+		range->state = RANGE_SMALL;
+		return;
+	}
+
+	if (IS_INJECTION_POINT_ATTACHED("buffer-collapse-no-memory"))
+		error = ENOMEM;
+	else
+		error = HugeSystemCollapse(range_start(range - ranges), BufferHugeCollapseSize);
+
+	if (error != 0)
+	{
+		/* EBUSY means that the memory cgroup is at its limit. */
+		*no_memory = (error == ENOMEM || error == EBUSY);
+		last_error = error;
+		pg_atomic_fetch_add_u64(&BufferHuge->refusals, 1);
+		postpone(range, true);
+		return;
+	}
+
+	range->state = RANGE_HUGE;
+	if (range->kind == RANGE_BLOCKS)
+		block_waste += waste;
+	else
+		other_waste += waste;
+	Assert(block_waste <= MAX_BLOCK_WASTE && other_waste <= MAX_OTHER_WASTE);
+
+	pause_ms = MIN_PAUSE_MS;
+	pg_atomic_fetch_add_u64(&BufferHuge->bytes, BufferHugeCollapseSize);
+	log_outcome();
+}
+
+static void
+begin_round(void)
+{
+	while (!dlist_is_empty(&refused))
+		dlist_push_tail(&queue, dlist_pop_head_node(&refused));
+	memset(starved, 0, sizeof(starved));
+	pause_ms = Min(2 * pause_ms, MAX_PAUSE_MS);
+}
+
+/*
+ * Find the huge pages that are gone, and queue the ranges that may have filled
+ * without a frontier to tell us.  A huge page is in memory wholly or not at all.
+ */
+static void
+review_batch(void)
+{
+	int			size = BufferHugeCollapseSize;
+	int			end = Min(review_position + REVIEW_BATCH, nranges);
+
+	for (; review_position < end; review_position++)
+	{
+		HugeRange  *range = &ranges[review_position];
+
+		if (range->state == RANGE_HUGE)
+		{
+			int			resident = HugeSystemResidentBytes(range_start(review_position), size);
+
+			if (resident < 0 || resident == size)
+				continue;
+			block_waste -= range->unused;
+			range->unused = 0;
+			range->kind = RANGE_LOST;
+			range->state = RANGE_SMALL;
+			pg_atomic_fetch_sub_u64(&BufferHuge->bytes, size);
+		}
+		else if (range->kind == RANGE_OTHER || range->kind == RANGE_LOST)
+			enqueue(range, false);
+	}
+
+	if (review_position == nranges)
+		next_review = clock_ms() + Max((int64) nranges * REVIEW_MS_PER_RANGE,
+									   MIN_REVIEW_INTERVAL_MS);
+}
+
+/* Do one short piece of work.  Returns false if there was none. */
+static bool
+work(void)
+{
+	if (!dlist_is_empty(&refused) && clock_ms() >= next_round)
+		begin_round();
+
+	if (!dlist_is_empty(&queue))
+		collapse_next();
+	else if (review_position < nranges)
+		review_batch();
+	else
+	{
+		log_outcome();
+		return false;
+	}
+	return true;
+}
+
+/*
+ * The background writer calls this in place of WaitLatch(), with the same
+ * arguments and result, and we use the time (DUTIES FIRST).  When there is
+ * nothing to collapse this wakes up no more often than WaitLatch() would.  When
+ * there is, each call does one piece of work at least, whatever the timeout.
+ */
+int
+BufferCollapseWaitLatch(Latch *latch, int events, long timeout, uint32 wait_event)
+{
+	int64		now;
+	int64		deadline;
+	int64		next_look;
+	bool		watching = false;
+
+	Assert(AmBackgroundWriterProcess());
+	Assert(events == (WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH));
+
+	if (BufferHugeCollapseSize == 0)
+	{
+		log_outcome();
+		return WaitLatch(latch, events, timeout, wait_event);
+	}
+
+	now = next_look = clock_ms();
+	deadline = now + timeout;
+
+	if (ranges == NULL)
+		set_up();
+	else if (review_position == nranges &&
+			 (now >= next_review || IS_INJECTION_POINT_ATTACHED("buffer-collapse-review")))
+		review_position = 0;
+
+	do
+	{
+		int64		wake_up = deadline;
+		int			rc;
+
+		if (now >= next_look)
+		{
+			watching = follow_frontiers();
+			next_look = now + WATCH_INTERVAL_MS;
+		}
+
+		if (work())
+			wake_up = now;
+		if (watching)
+			wake_up = Min(wake_up, next_look);
+		if (!dlist_is_empty(&refused))
+			wake_up = Min(wake_up, next_round);
+
+		/* Between two pieces of work we only look, and report no wait. */
+		if (wake_up <= now)
+			rc = WaitLatch(latch, events, 0, 0);
+		else
+			rc = WaitLatch(latch, events, wake_up - now, wait_event);
+		if (rc != WL_TIMEOUT)
+			return rc;
+		now = clock_ms();
+	} while (now < deadline);
+
+	return WL_TIMEOUT;
+}

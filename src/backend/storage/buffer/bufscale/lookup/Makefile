@@ -1,0 +1,14 @@
+# src/backend/storage/buffer/bufscale/lookup/Makefile
+
+subdir = src/backend/storage/buffer/bufscale/lookup
+top_builddir = ../../../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS += fingerprints.o
+OBJS += hint_lookup.o
+OBJS += miss_locks.o
+
+include $(top_srcdir)/src/backend/common.mk
+
+# The scan of fingerprints is written to be vectorized.
+fingerprints.o: CFLAGS += ${CFLAGS_VECTORIZE}

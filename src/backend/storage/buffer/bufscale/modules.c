@@ -1,0 +1,101 @@
+/*-------------------------------------------------------------------------
+ *
+ * modules.c
+ *	  Sets up the modules of bufscale, from the lowest layer upwards.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/bufscale/modules.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "storage/bufscale.h"
+#include "storage/bufscale_keep.h"
+#include "storage/bufscale_keep_names.h"
+#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_pool.h"
+#include "storage/bufscale_procs.h"
+#include "storage/bufscale_victim.h"
+#include "storage/shmem.h"
+
+typedef struct BufscaleModule
+{
+	Size		(*size) (void);
+	void		(*init) (void);
+	bool		early;			/* before the descriptors are first written? */
+} BufscaleModule;
+
+/* This is in the server, since the extension's file may be newer than that. */
+const char	BufscaleVersion[] = BUFSCALE_VERSION;
+
+/* A module may rely on those before it. */
+static const BufscaleModule modules[] = {
+	{BufferPartitionShmemSize, BufferPartitionShmemInit, true},
+	{BufferNumaShmemSize, BufferNumaShmemInit, true},
+	{BufferHugeShmemSize, BufferHugeShmemInit},
+	{BufferFreeListShmemSize, BufferFreeListShmemInit},
+	{BufferHandsShmemSize, BufferHandsShmemInit},
+	{ProcNumaShmemSize, ProcNumaShmemInit},
+	{ProcPinShmemSize, ProcPinShmemInit},
+	{BufferMissLockShmemSize, BufferMissLockShmemInit},
+	{BufferLookupShmemSize, BufferLookupShmemInit},
+	{BufferRelScanShmemSize, BufferRelScanShmemInit},
+	{BufferKeepShmemSize, BufferKeepShmemInit},
+	{KeepSettingsShmemSize, KeepSettingsShmemInit},
+	{KeepChangesShmemSize, KeepChangesShmemInit},
+	{BufferHotColdShmemSize, BufferHotColdShmemInit},
+	{BufferBalanceShmemSize, BufferBalanceShmemInit},
+	{BufferGhostShmemSize, BufferGhostShmemInit},
+	{BufferSearchShmemSize, BufferSearchShmemInit},
+	{VictimQueuesShmemSize, VictimQueuesShmemInit},
+};
+
+Size
+BufscaleShmemSize(void)
+{
+	Size		size = 0;
+
+	for (int i = 0; i < lengthof(modules); i++)
+		size = add_size(size, modules[i].size());
+	return size;
+}
+
+/*
+ * The main segment of shared memory has been created, and nothing but its header
+ * has been touched.
+ */
+void
+BufscaleNewSegment(struct PGShmemHeader *segment)
+{
+	BufferHugeNewSegment(segment);
+	BufferNumaNewSegment(segment);
+	ProcPinNewSegment(segment);
+}
+
+/*
+ * Create, or attach to, the memory of the early modules or of the others.
+ */
+void
+BufscaleShmemInit(bool early)
+{
+	for (int i = 0; i < lengthof(modules); i++)
+	{
+		if (modules[i].early == early)
+			modules[i].init();
+	}
+}
+
+/*
+ * Say what came of the set-up.  The startup process calls this, since the
+ * postmaster creates shared memory before the logging collector runs.
+ */
+void
+BufscaleLogStartup(void)
+{
+	BufferNumaLogPlacement();
+	ProcPinLogProblems();
+}

@@ -1,0 +1,10 @@
+# Copyright (c) 2026, the bufscale contributors
+
+backend_sources += files(
+  'freelists.c',
+  'hands.c',
+  'huge_segment.c',
+  'numa_layout.c',
+  'numa_placement.c',
+  'partitions.c',
+)

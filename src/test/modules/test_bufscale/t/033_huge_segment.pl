@@ -1,0 +1,54 @@
+# Copyright (c) 2026, the bufscale contributors
+
+# The main segment is mapped where it can get transparent huge pages.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use BufscaleTest;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = start_node('bufscale.huge_pages = off');
+my $obstacle = 'SELECT test_bufscale_huge_obstacle()';
+my $bytes = 'SELECT huge_page_bytes FROM bufscale_pool';
+
+if (sql($node, 'SHOW huge_pages_status') eq 'on')
+{
+	is( sql($node, $bytes),
+		sql($node, 'SELECT sum(allocated_size) FROM pg_shmem_allocations'),
+		'the whole segment counts as being on reserved pages');
+	done_testing();
+	exit;
+}
+
+is(sql($node, $bytes), 0, 'nothing is huge when they are turned off');
+
+SKIP:
+{
+	skip 'this build cannot ask for them', 4
+	  if sql($node, $obstacle) =~ /^this build/;
+
+	is(sql($node, $obstacle), 'bufscale.huge_pages is off', 'by our setting');
+
+	$node->append_conf('postgresql.conf',
+		"bufscale.huge_pages = auto\nhuge_pages = off");
+	$node->restart;
+	is(sql($node, $obstacle), 'huge_pages is off', "or by stock's");
+
+	# The kernel puts a mapping below the last, so each size gives another address.
+	foreach my $buffers (1000, 1100)
+	{
+		$node->append_conf('postgresql.conf',
+			"huge_pages = try\nshared_buffers = $buffers");
+		$node->restart;
+		unlike(sql($node, $obstacle), qr/is off|aligned/,
+			"a segment for $buffers buffers is aligned, unless the system is in the way");
+	}
+}
+
+done_testing();
