@@ -19,7 +19,8 @@ from .runner import call
 # Variants keep these compiler flags where they can, so that ccache has most of their objects.
 ASSERTIONS = BuildSpec(assertions=True)
 
-_OURS = ("contrib/bufscale", "src/test/modules/test_bufscale")
+_OURS = ("contrib/bufscale", "src/test/modules/test_bufscale",
+         "src/test/modules/test_page_checksum", "src/test/modules/test_tag_hash")
 _JOBS = min(len(os.sched_getaffinity(0)), 8)
 
 _MESON_OPTIONS = ("--auto-features=disabled", "-Doptimization=0", "-Ddebug=false", "-Dwerror=true",

@@ -47,6 +47,14 @@ def series() -> None:
     call([REPO / "scripts/series", "check"])
 
 
+def layout() -> None:
+    call(_unittest("tests/series"), cwd=REPO)
+
+
+def promises() -> None:
+    call(_unittest("tests/promises"), cwd=REPO)
+
+
 def scripts() -> None:
     call(_unittest("tests"), cwd=REPO)
 

@@ -1,0 +1,87 @@
+"""What a release has offered keeps working, and what users stored with it still opens.
+
+Each folder here is the record of one release: offered.json, made by offered.py, and a
+results.json that its benchmark wrote, with the figures that it printed. Records never change.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import unittest
+from pathlib import Path
+
+import offered
+from bufscale import paths, process
+from bufscale.build import BuildSpec, ensure_build
+from bufscale.cluster import Cluster
+
+RELEASES = sorted(path.parent for path in Path(__file__).resolve().parent.glob("*/offered.json"))
+
+# pg_settings does not list these spellings.
+_SYNONYMS = {"bufscale.numa": {"true": "on", "yes": "on", "1": "on",
+                               "false": "off", "no": "off", "0": "off"},
+             "bufscale.bgwriter_feed": {"false": "off", "no": "off", "0": "off"}}
+
+
+class PromiseTest(unittest.TestCase):
+    def assert_offers(self, kind, now):
+        self.assertTrue(RELEASES)
+        for release in RELEASES:
+            then = json.loads((release / "offered.json").read_text())[kind]
+            with self.subTest(release=release.name, kind=kind):
+                self.assertTrue(then)
+                self.assertEqual(sorted(set(then) - set(now)), [])
+
+
+class Repository(PromiseTest):
+    def test_flags(self):
+        self.assert_offers("flags", offered.flags(paths.REPO))
+
+    def test_released_scripts_are_unchanged(self):
+        self.assert_offers("scripts", offered.scripts(paths.REPO))
+
+    def test_stored_results_are_redrawn(self):
+        for release in RELEASES:
+            with self.subTest(release.name), paths.scratch_dir() as scratch:
+                shutil.copy(release / "results.json", scratch)
+                shown = process.output([paths.REPO / "bench/run.sh", "report", scratch])
+                page = (scratch / "report.html").read_text()
+                for figure in (release / "figures.txt").read_text().split():
+                    self.assertIn(figure, shown)
+                    self.assertIn(figure, page)
+
+
+class Server(PromiseTest):
+    def run(self, result=None):
+        install = ensure_build(BuildSpec(assertions=True)).install
+        with paths.scratch_dir() as scratch, Cluster(install, scratch / "data") as self.cluster:
+            self.cluster.initdb()
+            self.cluster.start()
+            return super().run(result)
+
+    def test_settings_views_and_counters(self):
+        for kind, now in offered.by_server(self.cluster).items():
+            self.assert_offers(kind, now)
+
+    def test_other_spellings_of_values(self):
+        for name, values in _SYNONYMS.items():
+            for written, meant in values.items():
+                shown = process.output([self.cluster.install.program("postgres"), "-D",
+                                        self.cluster.datadir, "-c", f"{name}={written}",
+                                        "-C", name], as_server=True)
+                self.assertEqual(shown, meant, f"{name} = {written}")
+
+    def test_old_extensions_work_and_update(self):
+        newest = offered.by_server(self.cluster)["objects"]
+        for version in ("1.0", "1.1"):
+            with self.subTest(version):
+                self.cluster.sql(f"""
+                    DROP EXTENSION bufscale CASCADE;
+                    CREATE EXTENSION bufscale VERSION '{version}';
+                    CREATE VIEW mine AS SELECT count(*) > 0 AS works
+                    FROM bufscale_partitions, bufscale_stats, bufscale_freelists""")
+                self.assertEqual(self.cluster.sql("TABLE mine"), "t")
+                self.cluster.sql("ALTER EXTENSION bufscale UPDATE")
+                self.assertEqual(offered.objects(self.cluster), newest)
+                self.assertEqual(self.cluster.sql("TABLE mine"), "t")
