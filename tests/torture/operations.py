@@ -71,6 +71,30 @@ def bitmap_scan(client: Client) -> None:
     client.did("bitmap scan")
 
 
+def range_scan(client: Client) -> None:
+    """Long enough to fetch rows ahead, from pages that others evict, prune and fill meanwhile."""
+    length = client.rng.randint(2, 300)
+    first = client.rng.randint(1, ACCOUNTS - length + 1)
+    ids = range(first, first + length)[::client.rng.choice((1, -1))]
+    _expect(client.db, f"""{_only("indexscan")}
+        SELECT string_agg(id::text, ' ') FROM (
+            SELECT id FROM accounts WHERE id >= {first} AND id < {first + length} AND pad = {PAD}
+            ORDER BY id {"ASC" if ids.step > 0 else "DESC"}) found""", " ".join(map(str, ids)))
+    client.did("range scan")
+
+
+def scattered_scan(client: Client) -> None:
+    """Transfers scatter the tags over the table. Two kinds of scan must find the same rows."""
+    first = client.rng.randrange(ACCOUNTS)
+    query = f"""SELECT count(*), sum(id), sum(balance) FROM accounts
+        WHERE tag BETWEEN {first} AND {first + 100};"""
+    by_index, by_bitmap = client.db.query(f"""BEGIN ISOLATION LEVEL REPEATABLE READ;
+        {_only("indexscan")} {query} {_only("bitmapscan")} {query} COMMIT""")
+    if by_index != by_bitmap:
+        raise Failure(f"wrong result: {by_index} by index but {by_bitmap} by bitmap from {query}")
+    client.did("scattered scan")
+
+
 def sequential_scan(client: Client) -> None:
     _expect(client.db, _only("seqscan") + "SELECT count(*), sum(balance) FROM accounts",
             ACCOUNTS, TOTAL)
@@ -303,6 +327,8 @@ def flip_settings(client: Client) -> None:
 _READS = (
     Operation("index scan", index_scan, 16),
     Operation("bitmap scan", bitmap_scan, 6),
+    Operation("range scan", range_scan, 3),
+    Operation("scattered scan", scattered_scan, 2),
     Operation("sequential scan", sequential_scan, 2),
     Operation("cursor", cursor, 4),
     Operation("poll", poll, 1),
@@ -327,8 +353,9 @@ ON_PRIMARY = _READS + (
 HOARD = Operation("hoard", hoard, 1, alone=True)  # only where exhaustion is expected
 
 # What the operations count. Each must have happened by the end of a run.
-STANDBY_KINDS = ("index scan", "bitmap scan", "sequential scan", "cursor", "poll pg_buffercache",
-                 "poll bufscale views", "evict", "check structures")
+STANDBY_KINDS = ("index scan", "bitmap scan", "range scan", "scattered scan", "sequential scan",
+                 "cursor", "poll pg_buffercache", "poll bufscale views", "evict",
+                 "check structures")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
                  "drop database", "hoard pins", "rewrite table", "vacuum truncation",
