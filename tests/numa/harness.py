@@ -26,14 +26,20 @@ TWO_LARGE_NODES = ((5120, 2),) * 2  # for 1GB pages; the host provides only what
 KERNEL_ARGS = {TWO_LARGE_NODES: "hugepagesz=1G hugepages=0:2,1:3"}
 READY = "database system is ready to accept connections"
 
-# The guest's root runs this, so that the tests may reserve huge pages and enter a cpuset.
+CGROUP = Path("/sys/fs/cgroup/server")
+
+# The guest's root runs this, so that the tests may reserve, forbid and fragment huge pages, and
+# enter a cgroup.
 SETUP = """
     chmod 666 /sys/devices/system/node/node*/hugepages/*/nr_hugepages
+    chmod 666 /sys/kernel/mm/transparent_hugepage/shmem_enabled
+    echo 0 >/proc/sys/vm/compact_unevictable_allowed
+    prlimit --pid $PPID --memlock=unlimited
     mount -t cgroup2 none /sys/fs/cgroup
     cd /sys/fs/cgroup
-    echo +cpuset >cgroup.subtree_control
+    echo +cpuset +memory >cgroup.subtree_control
     mkdir server
-    chmod 666 cgroup.procs server/cgroup.procs server/cpuset.mems
+    chmod 666 cgroup.procs server/cgroup.procs server/cpuset.mems server/memory.max
 """
 
 # Small, but each of four nodes has more than a 4kB page of every array.
@@ -59,8 +65,8 @@ def refusing(error: str, *calls: str) -> list[str]:
 
 def in_cpuset(nodes: str) -> list[str]:
     """A wrapper under which only some nodes' memory may be used."""
-    Path("/sys/fs/cgroup/server/cpuset.mems").write_text(nodes)
-    return ["sh", "-c", 'echo $$ >/sys/fs/cgroup/server/cgroup.procs && exec "$@"', "sh"]
+    (CGROUP / "cpuset.mems").write_text(nodes)
+    return ["sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs && exec "$@"', "sh"]
 
 
 class Case(unittest.TestCase):

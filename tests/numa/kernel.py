@@ -7,6 +7,8 @@ import ctypes
 import re
 from pathlib import Path
 
+SHMEM_ENABLED = Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled")
+
 _NODES = Path("/sys/devices/system/node")
 _SYS_MOVE_PAGES = 279
 
@@ -32,6 +34,14 @@ class Segment:
         """By node, the pages that lie wholly within a range."""
         return collections.Counter(
             self.nodes[-(-offset // self.page_size):(offset + size) // self.page_size])
+
+
+def huge_mappings(pid: int) -> list[tuple[int, int, int]]:
+    """The main segment's mappings: their offsets, and the bytes on transparent huge pages."""
+    found = re.findall(r"^(\w+)-(\w+) rw-s (\w+) .* /dev/zero \(deleted\)$(?s:.*?)"
+                       r"^ShmemPmdMapped: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M)
+    return [(int(offset, 16), int(offset, 16) + int(end, 16) - int(start, 16), 1024 * int(huge))
+            for start, end, offset, huge in found]
 
 
 def private_pages(pid: int) -> collections.Counter:

@@ -8,8 +8,8 @@ import os
 import struct
 import sys
 
-CALLS = {"sched_setaffinity": 203, "mbind": 237, "set_mempolicy": 238, "get_mempolicy": 239,
-         "move_pages": 279, "getcpu": 309, "set_mempolicy_home_node": 450}
+CALLS = {"mincore": 27, "madvise": 28, "sched_setaffinity": 203, "mbind": 237, "set_mempolicy": 238,
+         "get_mempolicy": 239, "move_pages": 279, "getcpu": 309, "set_mempolicy_home_node": 450}
 LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 FAIL, ALLOW, KILL = 0x00050000, 0x7fff0000, 0x80000000
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 22, 38, 2

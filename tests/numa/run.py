@@ -21,7 +21,8 @@ from bufscale.cluster import Cluster, Install  # noqa: E402
 from bufscale.stages.postgres import ASSERTIONS  # noqa: E402
 
 SHORT = ("test_placement.FourNodes.test_normal_pages",
-         "test_placement.HugePagesRunShort.test_a_node_loses_its_pages_after_the_start")
+         "test_placement.HugePagesRunShort.test_a_node_loses_its_pages_after_the_start",
+         "test_huge_pages.Placement.test_placed_and_back_after_a_crash")
 SECONDS_PER_TEST = 300
 
 
@@ -45,7 +46,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", metavar="WORD",
                         help="run only the tests whose names hold one of these")
     parser.add_argument("--set", choices=("short", "long"),
-                        help="only the two tests of the default stage, or only the others")
+                        help="only the three tests of the default stage, or only the others")
     parser.add_argument("--prefix", type=Path, metavar="DIR",
                         help="the installation to test, instead of our build with assertions")
     parser.add_argument("--stock-prefix", type=Path, metavar="DIR",
