@@ -25,7 +25,6 @@ TWO_LARGE_NODES = ((5120, 2),) * 2  # for 1GB pages; the host provides only what
 # A running kernel may find no free gigabyte in one piece.
 KERNEL_ARGS = {TWO_LARGE_NODES: "hugepagesz=1G hugepages=0:2,1:3"}
 READY = "database system is ready to accept connections"
-
 CGROUP = Path("/sys/fs/cgroup/server")
 
 # The guest's root runs this, so that the tests may reserve, forbid and fragment huge pages, and
