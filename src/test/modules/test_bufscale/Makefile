@@ -7,9 +7,11 @@ OBJS = $(WIN32RES)
 OBJS += test_buf_numa.o
 OBJS += test_buffers.o
 OBJS += test_check.o
+OBJS += test_guess.o
 OBJS += test_hash.o
 OBJS += test_huge.o
 OBJS += test_lookup.o
+OBJS += test_prefetch.o
 OBJS += test_relscan.o
 
 EXTENSION = test_bufscale

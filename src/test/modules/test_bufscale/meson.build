@@ -4,9 +4,11 @@ test_bufscale_sources = files(
   'test_buf_numa.c',
   'test_buffers.c',
   'test_check.c',
+  'test_guess.c',
   'test_hash.c',
   'test_huge.c',
   'test_lookup.c',
+  'test_prefetch.c',
   'test_relscan.c',
 )
 
@@ -50,6 +52,9 @@ tests += {
       't/020_drop.pl',
       't/021_drop_races.pl',
       't/022_drop_recovery.pl',
+      't/023_prefetch_index.pl',
+      't/024_prefetch_heap.pl',
+      't/025_guess.pl',
       't/030_bounded_search.pl',
       't/031_hotcold.pl',
       't/032_feed.pl',

@@ -148,3 +148,19 @@ RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_resident_bytes(buffer int)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_prefetch.c
+
+CREATE FUNCTION test_bufscale_recent_blocks(rel regclass)
+RETURNS SETOF bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_prefetch_noise(rel regclass, seed int, pages int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_block_ahead()
+RETURNS bigint AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_guess.c
+
+CREATE FUNCTION test_bufscale_guess(index regclass, key record, seed int, pose bool)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -24,6 +24,7 @@
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_prefetch_scan.h"
 #include "storage/bufscale_procs.h"
 #include "utils/guc_tables.h"
 
@@ -119,6 +120,16 @@ static struct config_bool lockfree_lookup_setting = {
 	true
 };
 
+static struct config_bool prefetch_setting = {
+	{"bufscale.prefetch", PGC_USERSET, RESOURCES_MEM,
+		gettext_noop("Lets scans and index searches fetch memory into the CPU's caches ahead of its use."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_prefetch,
+	true
+};
+
 static const struct config_enum_entry bufscale_replacement_options[] = {
 	{"clock", BUFSCALE_REPLACEMENT_CLOCK, false},
 	{"hotcold", BUFSCALE_REPLACEMENT_HOTCOLD, false},
@@ -184,6 +195,7 @@ struct config_generic *const BufscaleSettings[] = {
 	&numa_local_alloc_setting.gen,
 	&huge_pages_setting.gen,
 	&lockfree_lookup_setting.gen,
+	&prefetch_setting.gen,
 	&replacement_setting.gen,
 	&bgwriter_feed_setting.gen,
 	&keep_limit_setting.gen,

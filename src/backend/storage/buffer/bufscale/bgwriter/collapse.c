@@ -417,7 +417,10 @@ collapse_next(void)
 		other_waste += waste;
 	Assert(block_waste <= MAX_BLOCK_WASTE && other_waste <= MAX_OTHER_WASTE);
 
+	/* A range that is refused for ever must not make the others wait long. */
 	pause_ms = MIN_PAUSE_MS;
+	next_round = Min(next_round, clock_ms() + pause_ms);
+
 	pg_atomic_fetch_add_u64(&BufferHuge->bytes, BufferHugeCollapseSize);
 	log_outcome();
 }

@@ -2,4 +2,5 @@
 
 backend_sources += files(
   'miss_prefetch.c',
+  'scan_prefetch.c',
 )
