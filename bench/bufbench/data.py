@@ -12,6 +12,7 @@ from bufscale import process
 from bufscale.cli import Failure, say
 from bufscale.cluster import Cluster, Install
 
+from .client import Session
 from .machine import MB
 from .sides import Side
 from .workloads import Workload
@@ -63,7 +64,8 @@ def _load(install: Install, pgbench: Path, directory: Path, scale: int,
         process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
         for setup, workload in setups.items():
             try:
-                cluster.sql(setup)
+                with Session(cluster, None, f"--set=scale={scale}") as session:
+                    session.run_script([setup.encode()])
             except Failure as failure:
                 raise Failure(f"the setup of workload {workload} is broken: {failure}") from None
         cluster.sql("VACUUM (FREEZE, ANALYZE)")  # no hint bit is left for a reader to set

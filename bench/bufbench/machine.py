@@ -94,6 +94,18 @@ def huge_pages() -> tuple[int, int, int]:
     return total, free - reserved, size * 1024 or 2 * MB
 
 
+def process_kb(pid: int, name: str) -> int:
+    """A size from a process's status, such as VmPTE; 0 if the process is gone."""
+    match = re.search(rf"(?m)^{name}:\s*(\d+)", _read(Path(f"/proc/{pid}/status")))
+    return int(match[1]) if match else 0
+
+
+def reaped_seconds(pid: int) -> float:
+    """The CPU time of a process's children that have ended."""
+    fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def tuning() -> dict[str, str]:
     """Kernel settings that bear on the figures; "" for those that this kernel lacks."""
     return {"governor": _read(_SYSTEM / f"cpu/cpu{cpus()[-1]}/cpufreq/scaling_governor"),

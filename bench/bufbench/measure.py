@@ -14,8 +14,8 @@ from typing import Callable, Iterator, Mapping, Sequence
 from bufscale import paths
 from bufscale.cluster import Cluster, Install
 
-from . import data, machine, monitor, pinning, stats, workloads
-from .monitor import Monitor
+from . import client, data, machine, pinning, stats, workloads
+from .client import Session
 from .pgbench import Pgbench, Turns
 from .plan import Arm, Case, Plan, orders
 from .results import Block, Measurement
@@ -30,6 +30,7 @@ def numa_line(log: str) -> str | None:
 
 
 def _measurement(turns: Turns, clients: int) -> Measurement:
+    page_tables = max((machine.process_kb(pid, "VmPTE") for pid in turns.backends), default=None)
     digest = turns.finish()
     latencies: Counter[str] = Counter()
     for latency, count in digest.latencies.items():
@@ -38,7 +39,18 @@ def _measurement(turns: Turns, clients: int) -> Measurement:
         digest.rates, sum(rate * (window.stop - window.start)
                           for rate, window in zip(digest.rates, turns.windows)),
         turns.cpu_seconds, turns.hits, turns.reads, dict(latencies), dict(turns.waits),
-        stats.spread([digest.by_client[client] for client in range(clients)]))
+        stats.spread([digest.by_client[client] for client in range(clients)]), page_tables,
+        turns.monitor.ask("SELECT current_setting('huge_pages_status', true)") == "on")
+
+
+def _prewarm(clusters: Sequence[Cluster], cpus: int) -> None:
+    """All at once, so that no side gets the better memory."""
+    parts = min(cpus, 64)  # within the least max_connections
+    script = (workloads.DIRECTORY / "data/prewarm.sql").read_text()
+    with contextlib.ExitStack() as stack:
+        client.ask_all([stack.enter_context(Session(cluster, None, f"--set=part={part}",
+                                                    f"--set=parts={parts}"))
+                        for cluster in clusters for part in range(parts)], script)
 
 
 @dataclass
@@ -56,16 +68,18 @@ class Bench:
         measured = []
         announce(group[0])
         with machine.pinned(group[0].cpu_list), self.servers(group) as monitors:
-            self._prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
+            _prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
             for case in group:
                 announce(case)
                 measured.append(self._rounds(block, case, monitors))
         return measured
 
     @contextlib.contextmanager
-    def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Monitor]]:
+    def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Session]]:
         writes, arms = self.plan.writes(group), self.plan.servers(group)
         random.shuffle(arms)
+        # A server that only tries for reserved huge pages must not take them from one that insists.
+        arms.sort(key=lambda arm: not self.plan.needs_huge_pages(arm))
         with contextlib.ExitStack() as stack:
             parent = stack.enter_context(paths.scratch_dir(self.copies if writes else self.scratch))
             data.clone({arm.server: self.templates[arm.build] for arm in arms}, parent,
@@ -75,7 +89,7 @@ class Bench:
                 cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,
                                                       self.plan.server_settings(arm, group)))
                 cluster.start()
-                monitors[arm.server] = stack.enter_context(monitor.watch(cluster))
+                monitors[arm.server] = stack.enter_context(client.watch(cluster))
                 if line := numa_line(cluster.log.read_text(errors="replace")):
                     self.numa.setdefault(arm.build, line)
             yield monitors
@@ -85,17 +99,7 @@ class Bench:
         for template in self.templates.values():
             template.check_unchanged()
 
-    def _prewarm(self, clusters: Sequence[Cluster], cpus: int) -> None:
-        """All at once, so that no side gets the better memory."""
-        clients = min(cpus, 64)  # within the least max_connections
-        pgbench = Pgbench(self.pgbench, self.plan.scale, clients, threads=1)
-        with contextlib.ExitStack() as stack:
-            runs = [stack.enter_context(pgbench.start(
-                cluster, workloads.prewarm(), "--transactions=1")) for cluster in clusters]
-            for run in runs:
-                run.wait()
-
-    def _rounds(self, block: int, case: Case, monitors: Mapping[str, Monitor]) -> Block:
+    def _rounds(self, block: int, case: Case, monitors: Mapping[str, Session]) -> Block:
         plan = self.plan
         arms = {arm.name: arm for arm in plan.arms_in([case])}
         schedule = list(itertools.islice(orders(list(arms)), plan.rounds_in(block, case)))

@@ -21,8 +21,8 @@ from bufscale import paths, process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
-from . import logs
-from .monitor import PATIENCE, Monitor
+from . import logs, machine
+from .client import PATIENCE, Session
 from .plan import margins
 from .workloads import Workload
 
@@ -55,7 +55,8 @@ class Pgbench:
             variables = [f"scale={self.scale}", f"clients={self.clients}", *workload.variables]
             command = [str(self.program.absolute()), "--no-vacuum", f"--protocol={self.protocol}",
                        "--file=script", f"--client={self.clients}", f"--jobs={self.threads}",
-                       *(f"--define={variable}" for variable in variables), *options]
+                       *(f"--define={variable}" for variable in variables),
+                       *["--connect"] * workload.connect, *options]
             (home / "script").write_text(workload.script, encoding="utf-8")
             with (home / "output").open("w") as sink, process.spawn(
                     command, cwd=home, env=env, stdout=sink, stderr=sink) as child:
@@ -65,7 +66,7 @@ class Pgbench:
                     child.kill()  # a stopped process heeds no other signal
 
     @contextlib.contextmanager
-    def start_paused(self, monitor: Monitor, workload: Workload,
+    def start_paused(self, monitor: Session, workload: Workload,
                      identify: bool) -> Iterator[Turns]:
         """Connect every client, then wait for turns. `identify` finds each client's backend."""
         if identify:
@@ -78,6 +79,8 @@ class Pgbench:
 
             def connected() -> bool:
                 run.check_running()
+                if workload.connect:  # its backends come and go
+                    return len(list(run.home.glob("log.*"))) == self.threads
                 backends.update(monitor.backends(run.application))
                 return sum(bool(client) or not identify
                            for client in backends.values()) >= self.clients
@@ -135,11 +138,12 @@ class Run:
 
 
 def _cpu_clocks(pids: list[int]) -> dict[int, float]:
-    """The CPU seconds so far of those that are alive."""
+    """The CPU seconds so far of those that are alive, with the first one's ended children."""
     seconds = {}
     for pid in pids:
         with contextlib.suppress(OSError):
             seconds[pid] = time.clock_gettime(~pid << 3 | 2)  # clock_getcpuclockid(), on Linux
+    seconds[0] = machine.reaped_seconds(pids[0])
     return seconds
 
 
@@ -148,7 +152,7 @@ class Turns:
     """A pgbench that runs only when told to, and what was seen in its measured turns."""
 
     run: Run
-    monitor: Monitor
+    monitor: Session
     epoch: float  # the date when the monotonic clock read zero
     backends: dict[int, str]
     windows: list[logs.Window] = field(default_factory=list)
@@ -176,7 +180,7 @@ class Turns:
         self.monitor.new_pages()
 
     def take(self, seconds: float, processes: list[int]) -> None:
-        """One measured turn. `processes` are all of the server's."""
+        """One measured turn. `processes` are all of the server's, the postmaster first."""
         before, after = margins(seconds)
         resumed = self._now()
         self.run.child.send_signal(signal.SIGCONT)

@@ -133,6 +133,10 @@ class Plan:
         return {"max_connections": str(max(100, connections + 20)), **self.settings,
                 **arm.settings, "shared_buffers": f"{group[0].pool_mb}MB"}
 
+    def needs_huge_pages(self, arm: Arm) -> bool:
+        return {**self.settings, **arm.settings}.get("huge_pages", "").lower() in (
+            "on", "true", "yes", "1")
+
     def rounds_in(self, block: int, case: Case) -> int:
         rounds = len(range(block, self.rounds, self.blocks))
         return math.ceil(rounds / 2) if case.minor else rounds

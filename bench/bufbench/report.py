@@ -72,18 +72,19 @@ def _ladder(plan: Plan, rows: Sequence[Row], sides: Sequence[str]) -> list[list[
 
 def _details(plan: Plan, rows: Sequence[Row]) -> Table:
     table = [[*dimensions(plan, plan.cases[0]), "side", *(f"p{p}" for p in PERCENTILES), "CPU",
-              "misses", "rounds", "clients", "waits"]]
+              "PTE kB", "misses", "rounds", "clients", "waits"]]
     for row in rows:
         for side, one in row.sides.items():
             waits = [f"{event} {share:.0%}" for event, share in one.waits.items() if event != "CPU"]
             table.append([*dimensions(plan, row.case).values(), side,
-                          *map(_number, [*one.latency_us, one.cpu_us]),
+                          *map(_number, [*one.latency_us, one.cpu_us, one.page_tables_kb]),
                           *map(_percent, [one.miss_ratio, one.round_spread, one.client_spread]),
                           ", ".join(waits[:2])])
     table[0][-3:-1] = "round CV", "client CV"
     return Table("Details", table,
                  "Latency and the server's CPU time are in microseconds per transaction. CV is the "
                  "spread (coefficient of variation) of tps between rounds and between clients. "
+                 "PTE is the size of a backend's page tables. "
                  "Waits are shares of the samples of backends. - means no or too few samples.")
 
 
@@ -131,6 +132,8 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
         if latency > margins(row.case.duration)[0]:
             yield (f"warning: in {label(plan, row.case)}, a side's last transactions ran into the "
                    f"next turn. Give --duration {10 * latency:.2f} or more.")
+    if huge := {side for one in saved.blocks for side in one.sides if one.sides[side].huge_pages}:
+        yield f"On reserved huge pages: {', '.join(sorted(huge))}."
     yield from numa(saved.numa.get(list(saved.builds)[-1]),
                     saved.machine["numa_nodes"]).splitlines()
 

@@ -34,6 +34,8 @@ class Measurement:
     latency_us: dict[str, int]  # a histogram
     waits: dict[str, int]
     client_spread: Optional[float]
+    page_tables_kb: Optional[int] = None  # of the backend that has the most, after its turns
+    huge_pages: bool = False  # whether the server ran on reserved ones
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,11 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _convert(parts[1], item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        return kind(**{name: _convert(part, value.get(name), f"{where}.{name}")
-                       for name, part in _fields(kind).items()})
+        # A field with a default came later than the format, so older files lack it.
+        return kind(**{one.name: _convert(_fields(kind)[one.name], value.get(one.name),
+                                          f"{where}.{one.name}")
+                       for one in dataclasses.fields(kind) if one.name in value
+                       or one.default is one.default_factory is dataclasses.MISSING})
     if kind in (int, float):
         if type(value) in (int, kind) and 0 <= value < 1e18:
             return value

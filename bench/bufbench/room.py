@@ -68,8 +68,7 @@ def check(plan: Plan, scratch: Path, loads: int) -> Path:
             int(5 * MB * min(case.clients, len(case.cpu_list)) * plan.busy_seconds(0, case))
             for case in group)
         copied = len(servers) * data + written if plan.writes(group) else 0
-        on_huge = sum(plan.server_settings(arm, group).get("huge_pages", "").lower()
-                      in ("on", "true", "yes", "1") for arm in servers)
+        on_huge = sum(map(plan.needs_huge_pages, servers))
         shared = pool + pool // 25 + 64 * MB
         # A backend has page tables of its own for the pool.
         backends = len(plan.arms_in(group)) * max(case.clients for case in group) * (

@@ -25,6 +25,7 @@ class Figures:
     round_spread: float | None
     client_spread: float | None
     waits: dict[str, float]  # shares of the samples, the largest first
+    page_tables_kb: float | None
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,14 @@ def _figures(blocks: Sequence[Measurement]) -> Figures:
         waits += Counter(one.waits)
     pages, samples = sum(one.hits + one.reads for one in blocks), sum(waits.values())
     spreads = [one.client_spread for one in blocks if one.client_spread is not None]
+    tables = [one.page_tables_kb for one in blocks if one.page_tables_kb]
     return Figures(
         statistics.median(tps), [stats.percentile(latencies, percent) for percent in PERCENTILES],
         1e6 * sum(one.cpu_seconds for one in blocks) / sum(one.transactions for one in blocks),
         sum(one.reads for one in blocks) / pages if pages else None,
         stats.spread(tps), statistics.median(spreads) if spreads else None,
-        {event: count / samples for event, count in waits.most_common()})
+        {event: count / samples for event, count in waits.most_common()},
+        statistics.median(tables) if tables else None)
 
 
 def judge(family: Sequence[tuple[str, str, list[list[float]]]]) -> list[Ratio]:

@@ -10,19 +10,19 @@ from bufscale import paths
 from bufscale.cli import Failure, say
 
 from . import data, workloads
+from .client import PATIENCE, Session, literal
 from .measure import Bench
-from .monitor import PATIENCE, Monitor, literal
 from .pgbench import Pgbench
 from .plan import SETTINGS, Plan
 from .sides import Side
 
 
-def _context(server: Monitor, name: str) -> str:
+def _context(server: Session, name: str) -> str:
     """When a setting can change, or "" if there is none."""
     return server.ask(f"SELECT max(context) FROM pg_settings WHERE lower(name) = {literal(name)}")
 
 
-def _check_settings(plan: Plan, server: Monitor) -> None:
+def _check_settings(plan: Plan, server: Session) -> None:
     """Of the patched server. It starts with a misspelt bufscale.* setting, and only warns."""
     for name in server.cluster.settings:
         if name.startswith("bufscale.") and not _context(server, name):

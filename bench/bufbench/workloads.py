@@ -17,6 +17,7 @@ PROTOCOLS = ("prepared", "extended", "simple")
 _ASSIGNMENTS = r"([\w.]+=\S+\s*)+", "NAME=VALUE ..."
 _COUNT = r"[1-9][0-9]{0,5}", "a whole number"
 _HEADER = {"title": (".+", "text"), "writes": ("yes|no", "yes or no"), "setup": (".+", "a file"),
+           "connect": ("yes|no", "yes or no"),
            "protocol": ("|".join(PROTOCOLS), " or ".join(PROTOCOLS)),
            "set": _ASSIGNMENTS, "define": _ASSIGNMENTS, "clients": _COUNT, "locks": _COUNT,
            "milliseconds": (r"[0-9]{1,6}(\.[0-9]+)?", "a number")}
@@ -38,6 +39,7 @@ class Workload:
     clients: int
     locks: int
     milliseconds: float
+    connect: bool = False  # anew for each transaction
 
 
 def _text(file: Path) -> str:
@@ -74,7 +76,8 @@ def read(file: Path) -> Workload:
                     header.get("set", "").split(), header.get("define", "").split(),
                     _text(file.parent / header["setup"]) if "setup" in header else "",
                     header.get("protocol"), int(header.get("clients", 1)),
-                    int(header.get("locks", 1)), float(header.get("milliseconds", 0.1)))
+                    int(header.get("locks", 1)), float(header.get("milliseconds", 0.1)),
+                    header.get("connect") == "yes")
 
 
 def names() -> list[str]:
@@ -108,7 +111,3 @@ def choose(words: list[str]) -> list[Workload]:
 
 def is_ours(workload: Workload) -> bool:
     return workload.name in names() and workload == find(workload.name)
-
-
-def prewarm() -> Workload:
-    return read(DIRECTORY / "data" / "prewarm.sql")

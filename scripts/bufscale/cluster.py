@@ -95,6 +95,7 @@ class Cluster:
         self.install = install
         self.datadir = datadir.absolute()
         self.settings = dict(settings or {})
+        self.database = "postgres"  # the one that `env` names
         self.log = self.datadir.with_name(self.datadir.name + ".log")
         self._postmaster: subprocess.Popen[str] | None = None
         self._socket_dir: Path | None = None
@@ -123,7 +124,7 @@ class Cluster:
     def env(self) -> dict[str, str]:
         """The environment that points a client at this server."""
         return {"PGHOST": str(self.socket_dir), "PGPORT": str(PORT), "PGUSER": SUPERUSER,
-                "PGDATABASE": "postgres"}
+                "PGDATABASE": self.database}
 
     @property
     def conninfo(self) -> str:

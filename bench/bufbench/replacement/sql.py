@@ -10,7 +10,7 @@ from typing import Sequence
 from bufscale import paths
 from bufscale.cluster import Cluster
 
-from .. import data, machine, monitor
+from .. import client, data, machine
 from ..micro.servers import PAGE_SIZE
 from ..pgbench import Pgbench
 from ..plan import SETTINGS
@@ -30,13 +30,13 @@ def _load(case: Case) -> loads.Sql:
     return next(load for load in (*loads.SQL, *loads.WRITES) if load.name == case.load)
 
 
-def _totals(session: monitor.Monitor) -> Counts:
+def _totals(session: client.Session) -> Counts:
     columns = ", ".join(f"({measure})::int8" for measure in _MEASURES.values())
     row = session.ask(f"SELECT {columns} FROM pg_stat_io WHERE object = 'relation'")
     return dict(zip(_MEASURES, map(int, row.split("|"))))
 
 
-def _checkpoint(session: monitor.Monitor) -> None:
+def _checkpoint(session: client.Session) -> None:
     """The checkpointer reports its writes after it has answered, so it takes a second one."""
     session.ask("CHECKPOINT; CHECKPOINT; SELECT 1")
 
@@ -60,13 +60,13 @@ class Driver:
             with Cluster(contender.build.install, parent / contender.build.name,
                          settings) as cluster:
                 cluster.start()
-                with monitor.watch(cluster) as session:
+                with client.watch(cluster) as session:
                     check_settings(contender, lambda query: session.ask(query.rstrip(";")))
                     counts = self._measure(case, session, seed)
         template.check_unchanged()
         return counts
 
-    def _measure(self, case: Case, session: monitor.Monitor, seed: int) -> Counts:
+    def _measure(self, case: Case, session: client.Session, seed: int) -> Counts:
         load = _load(case)
         _totals(session)  # so that this session's own misses come before the warm-up
         self._run(case, session, load.warm_up, 2 * seed)
@@ -79,7 +79,7 @@ class Driver:
         after["written"] = _totals(session)["written"]
         return {**work, **{name: after[name] - before[name] for name in _MEASURES}}
 
-    def _run(self, case: Case, session: monitor.Monitor, pools: float, seed: int) -> Counts:
+    def _run(self, case: Case, session: client.Session, pools: float, seed: int) -> Counts:
         pgbench = Pgbench(self._pgbench, self._scale, case.backends, threads=max(
             1, min(case.backends, len(machine.cpus()) // 2)))
         each = math.ceil(pools * case.pool_pages / case.backends)

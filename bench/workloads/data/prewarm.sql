@@ -1,9 +1,13 @@
--- title: read every page of the accounts and of their index
--- set: enable_hashjoin=off enable_mergejoin=off enable_memoize=off enable_seqscan=off
--- Each client runs this once and takes its share, so that on a NUMA machine stock's pool does
--- not land on a single node. A page holds 61 rows. A sequential scan would use a ring.
-\set first 1 + 60 * :client_id
-\set step 60 * :clients
-\set last 100000 * :scale
-SELECT sum(a.abalance) FROM generate_series(:first::int, :last::int, :step::int) g
-  JOIN pgbench_accounts a ON a.aid = g;
+-- Read part :part of :parts of every table and index into the pool, or as much as fills it twice.
+-- Each backend reads for itself, so that on a NUMA machine stock's pool does not land on the few
+-- nodes of the I/O workers. The function is temporary, so the database needs no extension.
+SET maintenance_io_concurrency = 0;
+CREATE FUNCTION pg_temp.prewarm(regclass, text, text, int8, int8) RETURNS int8
+  LANGUAGE C AS '$libdir/pg_prewarm', 'pg_prewarm';
+WITH whole AS (SELECT oid, pg_relation_size(oid) / current_setting('block_size')::int AS pages
+                 FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'm', 't', 'i')),
+     wanted AS (SELECT oid, least(pages, ceil(2 * pages * setting::int8 / sum(pages) OVER ()))::int8 AS pages
+                  FROM whole, pg_settings WHERE name = 'shared_buffers' AND pages > 0),
+     parts AS (SELECT oid, pages * :part / :parts AS first, pages * (:part + 1) / :parts AS next
+                 FROM wanted)
+SELECT sum(pg_temp.prewarm(oid, 'buffer', 'main', first, next - 1)) FROM parts WHERE first < next;

@@ -1,0 +1,173 @@
+"""The one database client: psql, as a lasting session or for a whole script."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from typing import IO, Callable, Iterable, Iterator, Mapping, Sequence
+
+from bufscale import process
+from bufscale.cli import Failure
+from bufscale.cluster import Cluster
+
+PATIENCE = 120  # seconds for clients to connect or finish, and for a reload
+
+_END = "-- the end of the answer --"
+_CLIENTS = "FROM pg_stat_get_activity(NULL) WHERE split_part(application_name, ' ', 1) = "
+
+
+def literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def discreet(messages: str) -> str:
+    """A server's messages without the parts that quote rows or statements."""
+    messages = re.sub(r"(?m)^.*\b(DETAIL|CONTEXT|STATEMENT|QUERY|LINE \d+): (.|\n(?!.*(: )))*\n?",
+                      "", messages)
+    return re.sub(r'(: |value )".*"', r'\1"..."', messages).strip()
+
+
+def wait(what: str, done: Callable[[], bool], pause: float = 0.001,
+         patience: float = PATIENCE) -> float:
+    """Return the time at which it was seen to be done."""
+    deadline = time.monotonic() + patience
+    while not done():
+        if time.monotonic() > deadline:
+            raise Failure(f"waited {patience} s in vain for {what}.")
+        time.sleep(pause)
+    return time.monotonic()
+
+
+class Pipe:
+    """A process that answers what it is sent, for as long as a `with` block lasts."""
+
+    def __init__(self, command: process.Command, env: Mapping[str, str] | None = None) -> None:
+        with contextlib.ExitStack() as stack:
+            self._errors: IO[str] = stack.enter_context(
+                tempfile.TemporaryFile("w+", errors="replace"))
+            self._child = stack.enter_context(process.spawn(
+                command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=self._errors))
+            self.close = stack.pop_all().close
+
+    def __enter__(self) -> Pipe:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def write(self, text: bytes) -> None:
+        assert self._child.stdin
+        try:
+            while text:  # unbuffered, or closing a broken pipe would fail again
+                text = text[os.write(self._child.stdin.fileno(), text):]
+        except BrokenPipeError:
+            raise self.failure() from None
+
+    def line(self) -> str:
+        assert self._child.stdout
+        if answer := self._child.stdout.readline():
+            return answer.rstrip("\n")
+        raise self.failure()
+
+    def said(self) -> str:
+        """The end of its standard error."""
+        self._errors.seek(0)
+        return "\n".join(discreet(self._errors.read()).splitlines()[-15:])
+
+    def failure(self) -> Failure:
+        return Failure(f"a measuring process failed: {self.said()}")
+
+
+class Session(Pipe):
+    """A connection. Rows come back a line each, with | between columns. An error ends it."""
+
+    def __init__(self, cluster: Cluster, database: str | None = None, *options: str) -> None:
+        super().__init__(
+            [cluster.install.program("psql"), "-XAtq", "--set=ON_ERROR_STOP=1",
+             "--set=VERBOSITY=terse", *options],
+            {**cluster.env, "PGDATABASE": database or cluster.database, "LC_ALL": "C",
+             "PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"})
+        self.cluster = cluster
+        self._pages = (0, 0)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def failure(self) -> Failure:
+        return Failure(f"the {self.cluster.datadir.name} server failed: {self.said()}\n"
+                       f"Its log ends:\n{discreet(process.tail(self.cluster.log, 5))}")
+
+    def send(self, sql: str) -> None:
+        self.write(f"{sql.rstrip().rstrip(';')};\n\\echo {_END}\n".encode(errors="replace"))
+
+    def receive(self) -> str:
+        return "\n".join(iter(self.line, _END))
+
+    def ask(self, sql: str) -> str:
+        self.send(sql)
+        return self.receive()
+
+    def run_script(self, pieces: Iterable[bytes]) -> str:
+        """Feed it a whole script, which ends the session. Return the errors that it let pass."""
+        assert self._child.stdin
+        self.write(b"\\o /dev/null\n")
+        for piece in pieces:
+            self.write(piece)
+        self._child.stdin.close()
+        if self._child.wait() != 0:
+            raise self.failure()
+        return self.said()
+
+    def check_settings(self, names: Iterable[str]) -> None:
+        """A server starts with an unknown setting that has a dot in its name, as stock must."""
+        known = self.ask("SELECT lower(name) FROM pg_settings").split()
+        for name in names:
+            if name.startswith("bufscale.") and name not in known:
+                raise Failure(f"{name}: the server in {self.cluster.install.prefix} has no such "
+                              "setting. Check its spelling, and --patched.")
+
+    def backends(self, application: str) -> dict[int, str]:
+        """Those that have sent a query: by process id, what follows the application's name."""
+        answer = self.ask("SELECT pid || ':' || split_part(application_name, ' ', 2) "
+                          f"{_CLIENTS}{literal(application)} AND query <> ''")
+        return {int(pid): rest for pid, rest in (word.split(":") for word in answer.split())}
+
+    def waits(self, application: str) -> Counter[str]:
+        """What its backends are doing now."""
+        return Counter(self.ask("SELECT coalesce(wait_event_type || ':' || wait_event, 'CPU') "
+                                f"{_CLIENTS}{literal(application)}").split())
+
+    def new_pages(self) -> tuple[int, int]:
+        """The pages found in the pool, and read, that backends reported since the last call."""
+        answer = self.ask("SELECT pg_stat_get_db_blocks_hit(oid), "
+                          "pg_stat_get_db_blocks_fetched(oid) - pg_stat_get_db_blocks_hit(oid) "
+                          f"FROM pg_database WHERE datname = {literal(self.cluster.database)}")
+        hits, reads = map(int, answer.split("|"))
+        before, self._pages = self._pages, (hits, reads)
+        return hits - before[0], reads - before[1]
+
+    def reload(self, name: str, value: str) -> None:
+        """Change a setting, and wait until the server has told its backends."""
+        quoted = name.replace('"', '""')
+        loaded = self.ask(f'ALTER SYSTEM SET "{quoted}" = {literal(value)}; '
+                          "SELECT pg_conf_load_time() WHERE pg_reload_conf()")
+        wait("the server to reload its settings",
+             lambda: self.ask("SELECT pg_conf_load_time()") != loaded)
+
+
+def watch(cluster: Cluster) -> Session:
+    """A session in another database, so that its own reads are not counted."""
+    return Session(cluster, "template1")
+
+
+def ask_all(sessions: Sequence[Session], sql: str) -> list[str]:
+    """Have all of them work at once."""
+    for session in sessions:
+        session.send(sql)
+    return [session.receive() for session in sessions]

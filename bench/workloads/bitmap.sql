@@ -1,0 +1,6 @@
+-- title: bitmap scan over 50,000 scattered rows
+-- setup: data/items.sql
+-- milliseconds: 30
+-- set: enable_seqscan=off enable_indexscan=off
+\set first random(0, greatest(0, 200 * :scale - 400))
+SELECT sum(amount) FROM items WHERE bucket BETWEEN :first AND :first + 399;
