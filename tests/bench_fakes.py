@@ -26,13 +26,14 @@ while :; do sleep 0.01; done
 _PSQL = """
 while read -r query || [ -n "$query" ]; do
     case $query in
+        \\\\echo*) echo "${query#* }";;
         *pg_relation_filepath*) echo table;;
         *wait_event*) echo CPU LWLock:BufferMapping;;
-        *pg_stat_get_activity*) cat "$PGHOST/clients" 2>/dev/null || echo;;
+        *pg_stat_get_activity*) cat "$PGHOST/clients" 2>/dev/null;;
         *blocks_hit*) calls=$((calls + 1)); echo "$((3 * calls))|$calls";;
-        *pg_settings*) echo;;
     esac
 done
+exit 0
 """
 
 
@@ -52,7 +53,7 @@ def install(prefix: Path, pids: Path, fault: str = "", version: str = "18.6") ->
 def _pgbench(pids: str, fault: str, *arguments: str) -> None:
     options = dict(argument.partition("=")[::2] for argument in arguments)
     done = 0
-    if "--file" in options and "SELEC " in Path(options["--file"]).read_text():
+    if "--file" in options and "SELEC " in Path("script0").read_text():
         sys.exit("pgbench: error: syntax error")
     if "--log" in options:
         if fault == "no-connection":
@@ -74,6 +75,7 @@ def _pgbench(pids: str, fault: str, *arguments: str) -> None:
                 time.sleep(0.001)
         clients.unlink()
         done += fault == "short-log"
+    print("latency average = 0.1 ms")
     print(f"number of transactions actually processed: {done}")
     print(f"number of failed transactions: {int(done > 0 and fault == 'failed-transaction')}")
     # Loading starts one process and a block eight. The real one, too, aborts with its figures.

@@ -17,8 +17,8 @@ from support import REPO
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import (data, flags, machine, pinning, plan, planner, report, results,  # noqa: E402
-                      room, sides, stats, workloads)
+from bufbench import (data, flags, machine, pinning, plan, planner, results, room,  # noqa: E402
+                      sides, stats, tables, workloads)
 from bufscale.build import BuildSpec  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
 from bufscale.cluster import Install  # noqa: E402
@@ -81,7 +81,7 @@ class FlagsTest(unittest.TestCase):
 class PlanTest(unittest.TestCase):
     def test_clients_follow_the_cpus_and_connections_the_clients(self) -> None:
         self.assertEqual({(case.cpus, case.clients, case.minor) for case in make_plan().cases},
-                         {("1", 1, False), ("1", 8, True)})
+                         {("1", 1, False), ("0-1", 4, True)})
         large = make_plan(cpus=100)
         self.assertEqual([(case.clients, case.threads) for case in large.cases[:4]],
                          [(1, 1), (25, 25), (100, 50), (800, 50)])
@@ -97,8 +97,8 @@ class PlanTest(unittest.TestCase):
     def test_one_pool_holds_the_data_and_the_other_does_not(self) -> None:
         self.assertEqual({case.pool_mb for case in make_plan().cases}, {2048, 128})
         for scale in (1, 10, 5000):
-            self.assertGreater(plan.pool_mb("large", scale, 1), 16 * scale)
-            self.assertLess(plan.pool_mb("small", scale, 1), 2 * scale)
+            self.assertGreater(plan.pool_mb("large", 15 * scale, 1), 16 * scale)
+            self.assertLess(plan.pool_mb("small", 15 * scale, 1), 2 * scale)
 
     def test_the_defaults_can_give_a_verdict_within_their_time(self) -> None:
         for line, cpus, limit in [("", 2, 900), ("", 200, 900), ("--quick", 2, 120),
@@ -148,7 +148,7 @@ class PlanTest(unittest.TestCase):
 
     def test_the_sides_of_a_toggle_that_write_have_a_server_each(self) -> None:
         made = make_plan("--toggle bufscale.evict_lock --workload select1,tpcb --pool small "
-                         "--control none")
+                         "--control none --clients 1")
         self.assertEqual([len(made.servers(group)) for group in made.groups()], [1, 2])
 
     def test_a_toggle_has_one_server(self) -> None:
@@ -174,22 +174,23 @@ class PlanTest(unittest.TestCase):
     def test_too_little_disk_is_refused(self) -> None:
         with mock.patch("shutil.disk_usage", return_value=mock.Mock(free=1 << 20)), \
                 self.assertRaisesRegex(Failure, "too little disk space in somewhere"):
-            room.check(make_plan("--scale=1"), Path("somewhere"), loads=1)
+            room.check(make_plan("--scale=1"), Path("somewhere"))
 
     def test_too_few_huge_pages_or_files_say_what_to_set(self) -> None:
         with mock.patch("bufbench.machine.huge_pages", return_value=(10, 4, 2 << 20)), \
                 self.assertRaisesRegex(Failure, "sysctl vm.nr_hugepages=90`"):
-            room.check(make_plan("--scale 1 --pool 100MB --set patched:huge_pages=on"), Path(), 1)
+            room.check(make_plan("--scale 1 --pool 100MB --set patched:huge_pages=on"), Path())
         with mock.patch("resource.getrlimit", return_value=(256, 1024)), \
                 self.assertRaisesRegex(Failure, "2000 clients need .* open files.*ulimit"):
-            room.raise_limits(make_plan("--clients 2000"))
+            room.check(make_plan("--clients 2000 --scale 1 --pool 1MB --control none "
+                                 "--workload select1"), Path())
 
     def test_only_an_unplaced_server_on_several_nodes_draws_a_warning(self) -> None:
         on, off = "bufscale: NUMA placement on: 2 nodes", "bufscale: NUMA placement off: no"
-        self.assertEqual(report.numa(on, 2), on)
-        self.assertEqual(report.numa(off, 1), off)
-        self.assertIn(f"{off}\nwarning: this host has 2 NUMA nodes", report.numa(off, 2))
-        self.assertIn("warning", report.numa(None, 2))
+        self.assertEqual(tables.numa(on, 2), on)
+        self.assertEqual(tables.numa(off, 1), off)
+        self.assertIn(f"{off}\nwarning: this host has 2 NUMA nodes", tables.numa(off, 2))
+        self.assertIn("warning", tables.numa(None, 2))
 
 
 class FilesTest(unittest.TestCase):
@@ -206,7 +207,7 @@ class FilesTest(unittest.TestCase):
     def test_a_script_however_it_was_saved(self) -> None:
         text = "-- title: Mïne\n-- Note: no key\n-- set: a=1 b=2\n-- writes: yes\nSELECT 1;\n"
         plain = self.script(text.encode())
-        self.assertEqual((plain.name, plain.title, plain.writes, plain.settings, plain.script),
+        self.assertEqual((plain.name, plain.title, plain.writes, plain.settings, plain.parts[0].script),
                          ("my, own", "Mïne", True, ["a=1", "b=2"], text))
         for encoding, end in itertools.product(("utf-8-sig", "utf-16"), ("\r\n", "\r")):
             self.assertEqual(self.script(text.replace("\n", end).encode(encoding)), plain)

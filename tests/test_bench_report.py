@@ -19,7 +19,7 @@ from test_bench_plan import make_plan
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import machine, plan, publish, report, results, summary  # noqa: E402
+from bufbench import machine, plan, publish, results, summary, tables  # noqa: E402
 from bufscale import packages  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
 
@@ -39,7 +39,7 @@ def measured(made: plan.Plan, speeds: dict[str, float]) -> results.Results:
 
 
 def lines(saved: results.Results, table: int) -> list[str]:
-    rows = report.tables(saved.plan, summary.summarise(saved))[table].rows
+    rows = tables.tables(saved.plan, summary.summarise(saved))[table].rows
     return [" ".join(row).strip() for row in rows]
 
 
@@ -50,7 +50,7 @@ class TablesTest(unittest.TestCase):
             "workload pool clients baseline tps stock tps patched tps patched/baseline "
             "95% interval verdict patched/stock 95% interval verdict",
             "join 128MB 1 5,000 10,000 10,000 2.000 2.000 to 2.000 +100.0% 1.000 1.000 to 1.000 ~"])
-        self.assertEqual(lines(saved, -1)[1], "join 128MB 1 baseline 100 700 700 500 "
+        self.assertEqual(lines(saved, -1)[1], "join 128MB 1 baseline 100 700 700 500 - "
                          "10.0% 54.8% 2.0% IO:DataFileRead 25%")
 
     def test_the_ladder(self) -> None:
@@ -60,7 +60,7 @@ class TablesTest(unittest.TestCase):
 
     def test_warnings(self) -> None:
         def remarks(saved: results.Results) -> str:
-            return "\n".join(report.remarks(saved, summary.summarise(saved)))
+            return "\n".join(tables.remarks(saved, summary.summarise(saved)))
 
         made = make_plan(ONE_CASE)
         sound = measured(made, {})
@@ -91,7 +91,7 @@ class FilesTest(unittest.TestCase):
                        cases=[replace(case, workload=name) for case in made.cases])
         html = self.publish(measured(made, {}))
         self.assertEqual(html.count('src="data:image/svg+xml'), 4)
-        self.assertNotRegex(html, "<script>|<x>|http")
+        self.assertNotRegex(html, "<script>|<x>|https?:")
         self.assertIn("=&lt;script&gt;", html)
         self.assertIn(r'| =\<script\>"a\|b",\$\\x\$ |',
                       self.file.with_name("report.md").read_text())

@@ -72,7 +72,7 @@ class RunTest(unittest.TestCase):
 
     def assert_no_figure(self, fault: str, message: str) -> None:
         self.assert_fails(self.start(fault=fault), message)
-        self.assertEqual(list(self.out.iterdir()), [])
+        self.assertFalse(self.out.exists())
 
     def test_a_short_run_keeps_its_rounds_and_gives_no_verdict(self) -> None:
         out, err = self.finish(self.start("--control=one"), 0)
@@ -118,7 +118,7 @@ class RunTest(unittest.TestCase):
         self.assert_refused("--baseline=t mp", "--baseline t mp is neither")
 
     def test_too_little_memory(self) -> None:
-        self.assert_refused("--scale=100000000", "too little memory")
+        self.assert_refused("--scale=100000", "too little memory")
 
     def test_earlier_results_are_kept(self) -> None:
         self.out.mkdir()

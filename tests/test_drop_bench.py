@@ -15,6 +15,7 @@ import support
 
 sys.path.insert(0, str(support.REPO / "bench"))
 
+from bufbench import report  # noqa: E402
 from bufbench.drop import __main__ as command  # noqa: E402
 from bufbench.drop import tables  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
@@ -36,10 +37,10 @@ class Flags(unittest.TestCase):
         self.assertEqual(plan_of("--case=huge, drop", "--case=drop").cases, ["drop", "huge"])
 
     def test_bad_values_are_refused_by_name(self):
-        for flag, message in (("--pool=16", "not a size"), ("--small-pool=1MB", "16MB or more"),
+        for flag, message in (("--pool=16", "not a size"), ("--small-pool=1MB", "from 16MB"),
                               ("--pool=128MB", "larger than --small-pool"),
-                              ("--case=dorp", "not a list from drop"), ("--case=", "not a list"),
-                              ("--blocks=0", "above 0"), ("--cycles=3", "too soon")):
+                              ("--case=dorp", "not one of drop"), ("--case=", "not one of"),
+                              ("--blocks=0", "from 1 to 1000"), ("--cycles=3", "from 50")):
             with contextlib.redirect_stderr(io.StringIO()) as errors, self.assertRaises(SystemExit):
                 command.parse([flag])
             self.assertIn(message, errors.getvalue())
@@ -53,14 +54,14 @@ class Flags(unittest.TestCase):
             plan_of().check_memory(GB)
 
     def test_an_out_that_cannot_be_made_is_refused_first(self):
-        done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",
+        done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=16TB", "--out",
                                support.REPO / "LICENSE/out"],
                               capture_output=True, text=True, timeout=60)
         self.assertIn("Choose another --out", done.stderr)
 
     def test_the_command_refuses_before_it_builds_or_writes(self):
         with tempfile.TemporaryDirectory() as scratch:
-            done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=4000TB", "--out",
+            done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=16TB", "--out",
                                    Path(scratch, "out")],
                                   capture_output=True, text=True, timeout=60)
             self.assertNotEqual(done.returncode, 0)
@@ -93,7 +94,7 @@ class Figures(unittest.TestCase):
             case: ms[turn.side, turn.pool_mb] * 2 ** turn.block
             for case in plan.cases_for(turn.pool_mb, turn.full)}) for turn in plan.turns(SIDES)]
         summaries = tables.summarise(plan, measured, "stock")
-        return summaries, tables.table(plan, summaries, "stock")
+        return summaries, report.text(tables.table(plan, summaries, "stock"))
 
     def test_speed_up_and_growth(self):
         summaries, text = self.summarise(6)
@@ -106,7 +107,7 @@ class Figures(unittest.TestCase):
                           ("drop", 16384, True, (20, 20), {"stock": 15, "patched": 1.5}),
                           ("many", 16384, False, (20, 20), {}),
                           ("many", 16384, True, (20, 20), {})])
-        self.assertRegex(text, r"drop +16GB +full +180.000 +9.000 +20.00 +20.00 to 20.00 +1.50")
+        self.assertRegex(text, r"16GB +full +180.000 +9.000 +20.000 +20.000 to 20.000 .* 1.500")
 
     def test_few_blocks_give_no_interval(self):
         summaries, text = self.summarise(5)

@@ -20,6 +20,7 @@ import support
 
 sys.path.insert(0, str(support.REPO / "bench"))
 
+from bufbench import report  # noqa: E402
 from bufbench.micro import __main__ as command  # noqa: E402
 from bufbench.micro import cases, tables, timing, traces  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
@@ -99,8 +100,8 @@ class Flags(unittest.TestCase):
         self.assertEqual(self.plan("--trace=a.lis").cases, [])
 
     def test_impossible_plans_are_refused(self) -> None:
-        for flag, message in (("--case=hits", "no case 'hits'"), ("--pool=9000TB", "of memory"),
-                              ("--processes=1,100000", "more than the")):
+        for flag, message in (("--case=hits", "no case 'hits'"), ("--pool=9TB", "little memory"),
+                              ("--processes=1,4000", "more than the")):
             with self.assertRaisesRegex(Failure, message):
                 self.plan(flag)
 
@@ -125,5 +126,5 @@ class Figures(unittest.TestCase):
             timing.Round("hit-hot", 1, block, [], {"stock": 100 + block, "patched": 50, "floor": 5})
             for block in range(7)])
         self.assertEqual(list(summary.speedups), ["stock"])
-        self.assertRegex(tables.timings([summary], "stock"),
-                         r"hit-hot +1 +stock +103.0 +50.0 +2.060 +2.000 to 2.120 +5.0")
+        self.assertRegex(report.text(tables.timings([summary], "stock")),
+                         r"hit-hot +1 +stock +103.0 +50.0 +2.060 +2.000 to 2.120 +.106.0% +5.0")

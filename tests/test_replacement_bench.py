@@ -10,6 +10,7 @@ import support
 
 sys.path.insert(0, str(support.REPO / "bench"))
 
+from bufbench import report  # noqa: E402
 from bufbench.replacement import __main__ as command  # noqa: E402
 from bufbench.replacement import loads, plan, tables  # noqa: E402
 from bufbench.replacement.plan import Case  # noqa: E402
@@ -56,8 +57,8 @@ class Flags(unittest.TestCase):
 
     def test_bad_values_are_refused(self):
         for line in ("--part all", "--trace a.lis:5", "--trace a.lis:", "--backends 0",
-                     "--backends 65", "--sql-pool 1GB", "--set shared_buffers=1GB",
-                     "--set other:a=1", "--toggle a=1", "--seed 4294967296"):
+                     "--backends 65", "--sql-pool 1TB", "--set shared_buffers=1GB",
+                     "--toggle a=1", "--seed 4294967296"):
             with self.subTest(line), self.assertRaises(SystemExit), \
                     contextlib.redirect_stderr(io.StringIO()):
                 plan.parse(line.split())
@@ -68,13 +69,6 @@ class Flags(unittest.TestCase):
             ("stock", "stock", {"a": "1"}),
             ("patched=p", "patched", {"a": "1", "b": "2", "x.y": "p"}),
             ("patched=q", "patched", {"a": "1", "b": "2", "x.y": "q"})])
-
-    def test_only_stock_may_ignore_a_setting(self):
-        stock, patched = contenders("--set x.y=1")
-        plan.check_settings(stock, lambda query: "work_mem")
-        plan.check_settings(patched, lambda query: "work_mem x.y")
-        with self.assertRaisesRegex(Failure, "has no setting x.y"):
-            plan.check_settings(patched, lambda query: "work_mem x.yz")
 
 
 class Loads(unittest.TestCase):
@@ -88,12 +82,11 @@ class Loads(unittest.TestCase):
                          ["tpcb", "append"])
 
     def test_sides_share_a_seed_and_take_turns_at_going_first(self):
-        with contextlib.redirect_stderr(io.StringIO()):
-            done = list(command._repeat(cases("--load zipf"), range(5, 7), contenders(""),
-                                        lambda case, side, seed: {"seed": seed}))
+        done = [command._repetition(cases("--load zipf")[0], seed, contenders(""),
+                                    lambda case, side, seed: {"seed": seed}) for seed in (4, 5)]
         self.assertEqual([list(one.counts.items()) for one in done], [
-            [("stock", {"seed": 5}), ("patched", {"seed": 5})],
-            [("patched", {"seed": 6}), ("stock", {"seed": 6})]])
+            [("stock", {"seed": 4}), ("patched", {"seed": 4})],
+            [("patched", {"seed": 5}), ("stock", {"seed": 5})]])
 
 
 class Ratios(unittest.TestCase):
@@ -103,20 +96,20 @@ class Ratios(unittest.TestCase):
                 "patched": {"references": 1000, "misses": misses},
                 "stock": {"references": 1000, "misses": 400}})
             for pool, misses in ((128, 100), (256, 576))], SIDES)
-        self.assertRegex(tables.table("traces", summaries),
+        self.assertRegex(report.text(tables.table("traces", summaries)),
                          r"128 +1 +0.4000 +0.1000 +0.250\n.*\ngeometric mean +0.600\nworst +1.440")
 
     def writes(self, stock, patched):
         rest = {"victims": 1000, "written": 900, "tps": 50}
-        return tables.table("writes", tables.summarise([
+        return report.text(tables.table("writes", tables.summarise([
             tables.Repetition(Case("writes", "w", 128, 4), seed, {
                 "stock": {**rest, "backend_writes": stock},
                 "patched": {**rest, "backend_writes": count}})
-            for seed, count in enumerate(patched)], SIDES))
+            for seed, count in enumerate(patched)], SIDES)))
 
     def test_repetitions_give_an_interval(self):
         table = self.writes(500, (100, 150, 200, 200, 250, 300))
-        self.assertRegex(table, r"backend_share +patched +50.0% +20.0% +0.400 +0.200 to 0.600\n")
+        self.assertRegex(table, r"backend_share +patched +50.0% +20.0% +0.400 +0.200 to 0.600")
         self.assertRegex(table, r"written .* 1.000 to 1.000 +~\n")
         self.assertRegex(self.writes(500, (100,)), r"0.200 +none +\?")
 

@@ -1,9 +1,15 @@
-"""The benchmark. docs/benchmark.md explains its method.
+"""The benchmarks. docs/benchmark.md explains the method.
 
-throughput, publish, instructions, micro    the commands
-options, flags, planner, plan, room         from the flags to a plan that fits the machine
-sides, workloads, data, machine             the builds, the scripts, the tables, the host
-trial, measure, pgbench, monitor, pinning   running the servers and the load
-logs, results, stats, summary               from transactions to figures
-progress, report, page, plots               showing them
+What all commands share; command.py shows how to add one:
+options, command, sides, machine, room      flags, the course of a run, the builds, the host
+client, data, own, unpack                   psql, the tables, the user's own data, compressed files
+stats, results, report                      intervals, result files, and the report in three forms
+
+The main run:
+throughput, publish                         its command, and `report`
+flags, workloads, planner, plan             from the flags to a plan
+trial, measure, pgbench, pinning, logs      running the servers and the load
+summary, conclusion, tables, plots          from transactions to figures and words
+
+micro, drop, replacement and instructions are the other commands.
 """

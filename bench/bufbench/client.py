@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from typing import IO, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Callable, Iterable, Mapping, Sequence
 
 from bufscale import process
 from bufscale.cli import Failure
@@ -21,8 +21,18 @@ _END = "-- the end of the answer --"
 _CLIENTS = "FROM pg_stat_get_activity(NULL) WHERE split_part(application_name, ' ', 1) = "
 
 
+class ScriptFailed(Failure):
+    """Its text is what psql said."""
+
+
 def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def position(lsn: str) -> int:
+    """A place in the WAL as a number."""
+    high, low = lsn.split("/")
+    return int(high, 16) << 32 | int(low, 16)
 
 
 def discreet(messages: str) -> str:
@@ -75,10 +85,10 @@ class Pipe:
             return answer.rstrip("\n")
         raise self.failure()
 
-    def said(self) -> str:
-        """The end of its standard error."""
+    def said(self, lines: int | None = 15) -> str:
+        """The last lines of its standard error."""
         self._errors.seek(0)
-        return "\n".join(discreet(self._errors.read()).splitlines()[-15:])
+        return "\n".join(discreet(self._errors.read()).splitlines()[-(lines or 0):])
 
     def failure(self) -> Failure:
         return Failure(f"a measuring process failed: {self.said()}")
@@ -116,13 +126,14 @@ class Session(Pipe):
     def run_script(self, pieces: Iterable[bytes]) -> str:
         """Feed it a whole script, which ends the session. Return the errors that it let pass."""
         assert self._child.stdin
-        self.write(b"\\o /dev/null\n")
-        for piece in pieces:
-            self.write(piece)
+        with contextlib.suppress(BrokenPipeError), open(
+                self._child.stdin.fileno(), "wb", 1 << 16, closefd=False) as buffered:
+            buffered.write(b"\\o /dev/null\n")
+            buffered.writelines(pieces)
         self._child.stdin.close()
         if self._child.wait() != 0:
-            raise self.failure()
-        return self.said()
+            raise ScriptFailed(self.said())
+        return self.said(None)
 
     def check_settings(self, names: Iterable[str]) -> None:
         """A server starts with an unknown setting that has a dot in its name, as stock must."""
@@ -164,6 +175,12 @@ class Session(Pipe):
 def watch(cluster: Cluster) -> Session:
     """A session in another database, so that its own reads are not counted."""
     return Session(cluster, "template1")
+
+
+def ask(cluster: Cluster, sql: str) -> str:
+    """In a session of its own."""
+    with Session(cluster) as session:
+        return session.ask(sql)
 
 
 def ask_all(sessions: Sequence[Session], sql: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""pgbench's tables: loaded once for each major version, then cloned for every server."""
+"""The tables: loaded once for each major version, then cloned for every server."""
 
 from __future__ import annotations
 
@@ -6,19 +6,22 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
-from bufscale import process
-from bufscale.cli import Failure, say
+from bufscale import files, process
+from bufscale.cli import Failure, say, working
 from bufscale.cluster import Cluster, Install
 
-from .client import Session
+from . import client, sysbench, workloads
 from .machine import MB
+from .own import backup, dump, isolation
+from .plan import Own
 from .sides import Side
 from .workloads import Workload
 
 _LOAD_SETTINGS = {"fsync": "off", "wal_level": "minimal", "max_wal_senders": "0",
-                  "autovacuum": "off", "maintenance_work_mem": "256MB"}
+                  "wal_recycle": "off", "autovacuum": "off", "maintenance_work_mem": "256MB",
+                  "max_locks_per_transaction": "1024", "huge_pages": "off"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,13 @@ class Template:
 
     directory: Path
     tables: Mapping[Path, int]  # the files of the tables and indexes, and when each was written
+    database: str = "postgres"
+    scale: int = 1  # of pgbench's tables, if it has them
+    errors: int = 0  # in restoring the user's dump
+
+    @property
+    def megabytes(self) -> int:
+        return max(1, round(sum(file.stat().st_size for file in self.tables) / MB))
 
     def check_unchanged(self) -> None:
         for file, written in self.tables.items():
@@ -55,38 +65,82 @@ class Template:
                         yield
 
 
-def _load(install: Install, pgbench: Path, directory: Path, scale: int,
-          setups: Mapping[str, str]) -> Template:
-    say(f"Loading scale {scale} with PostgreSQL {install.version}")
-    with Cluster(install, directory, _LOAD_SETTINGS) as cluster:
+def own(path: Path, is_dump: bool, dbname: str | None) -> Own:
+    """The user's data, if it is of a kind that can be loaded."""
+    path = path.expanduser().resolve()
+    size = (dump if is_dump else backup).estimate(path)
+    names = [name for name in ("toc.dat", "global/pg_control", "backup_manifest")
+             if path.is_dir() and (path / name).exists()] or [path.name]
+    return Own(str(path), is_dump, dbname, 1 + size // MB,
+               files.fingerprint(path.parent if names == [path.name] else path, names))
+
+
+def own_settings(source: Own | None) -> dict[str, str]:
+    if not source:
+        return {}
+    return {**isolation.SETTINGS, **({} if source.is_dump else backup.SETTINGS)}
+
+
+def _start(cluster: Cluster, source: Own | None) -> int:
+    """With the user's data, if any. Return the number of errors in restoring it."""
+    if source and not source.is_dump:
+        backup.adopt(cluster, Path(source.path), source.dbname)
+    else:
         cluster.initdb()
-        cluster.start()
-        process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
-        for setup, workload in setups.items():
+    cluster.start()
+    if not source or not source.is_dump:
+        return 0
+    if errors := dump.restore(cluster, Path(source.path), source.dbname):
+        say("\n  ".join([f"warning: {len(errors)} statement(s) of the dump failed, though no "
+                         "table or index did. The first:", *errors[:5]]))
+    return len(errors)
+
+
+def _load(install: Install, pgbench: Path, directory: Path, scale: int,
+          chosen: Sequence[Workload], source: Own | None) -> Template:
+    say(f"Loading {source.path if source else f'scale {scale}'} with PostgreSQL {install.version}")
+    with Cluster(install, directory, {**_LOAD_SETTINGS, **own_settings(source)}) as cluster, \
+            working(lambda: "loading"):
+        errors = _start(cluster, source)
+        if not source and workloads.need_accounts(chosen):
+            process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
+        elif source and client.ask(cluster, "SELECT to_regclass('pgbench_branches')"):
+            scale = max(1, int(client.ask(cluster, "SELECT count(*) FROM pgbench_branches")))
+        if any(one.sysbench for one in chosen):
+            process.run([*sysbench.command(cluster, scale), "oltp_read_only", "prepare"])
+        scripts = {one.setup: f"the setup of workload {one.name}" for one in chosen if one.setup}
+        scripts[(workloads.DIRECTORY / "data/freeze.sql").read_text()] = "vacuuming the data"
+        for script, what in scripts.items():
             try:
-                with Session(cluster, None, f"--set=scale={scale}") as session:
-                    session.run_script([setup.encode()])
+                with client.Session(cluster, None, f"--set=scale={scale}") as session:
+                    session.run_script([script.encode()])
             except Failure as failure:
-                raise Failure(f"the setup of workload {workload} is broken: {failure}") from None
-        cluster.sql("VACUUM (FREEZE, ANALYZE)")  # no hint bit is left for a reader to set
-        relations = cluster.sql("SELECT pg_relation_filepath(oid) FROM pg_class "
-                                "WHERE relnamespace = 'public'::regnamespace").split()
-    process.run(["sync", "--file-system", directory])  # or the kernel does it during the rounds
+                raise Failure(f"{what} failed: {failure}") from None
+        relations = client.ask(cluster, "SELECT pg_relation_filepath(oid) FROM pg_class "
+                               "WHERE oid >= 16384").split()  # those that initdb did not make
+    if source and not source.is_dump:  # or every clone would copy the original's spare WAL
+        process.run([install.program("pg_resetwal"), directory], as_server=True)
+    sync(directory)
     tables = {directory / relation for relation in relations}
-    return Template(directory, {file: file.stat().st_mtime_ns for file in directory.rglob("*")
-                                if file.with_suffix("") in tables})  # a suffix numbers a segment
+    written = {file: file.stat().st_mtime_ns for file in directory.rglob("*")
+               if file.with_suffix("") in tables}  # a suffix numbers a segment
+    return Template(directory, written, cluster.database, scale, errors)
+
+
+def sync(directory: Path) -> None:
+    """Write new files out now, or the kernel does it during the rounds."""
+    process.run(["sync", "--file-system", directory])
 
 
 def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,
-         workloads: Iterable[Workload] = ()) -> dict[str, Template]:
+         chosen: Sequence[Workload] = (), source: Own | None = None) -> dict[str, Template]:
     """A template for each side, by name. The first side of a major version loads it for all."""
-    setups = {workload.setup: workload.name for workload in workloads if workload.setup}
-    loaded: dict[int, Template] = {}
-    for side in sides:
-        major = side.install.major
-        if major not in loaded:
-            loaded[major] = _load(side.install, pgbench, scratch / f"template{major}", scale,
-                                  setups)
+    installs = {side.install.major: side.install for side in reversed(sides)}
+    if source and not source.is_dump:
+        for major in installs:
+            backup.check_version(Path(source.path), major)
+    loaded = {major: _load(install, pgbench, scratch / f"template{major}", scale, chosen, source)
+              for major, install in installs.items()}
     return {side.name: loaded[side.install.major] for side in sides}
 
 

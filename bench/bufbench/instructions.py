@@ -6,16 +6,13 @@ import re
 import shutil
 from pathlib import Path
 
-from bufscale import paths
-from bufscale.cli import Failure, run_main, say
+from bufscale import packages, paths
+from bufscale.cli import Failure, run_main
 from bufscale.cluster import Cluster
 
-from . import data, machine, options, plan, report, results, room, sides, workloads
-from .machine import MB
+from . import command, data, options, plan, report, room, sides, workloads
+from .machine import MB, PAGES_PER_MB
 from .pgbench import Pgbench
-
-_FILE = "instructions.json"
-_PAGES_PER_MB = 128
 
 # secure_read is left out: whether it has to wait for the next query is a matter of timing.
 _CALLGRIND = ("valgrind", "--tool=callgrind", "--vgdb=no", "--quiet",
@@ -29,11 +26,9 @@ def instructions(profile: Path) -> int:
     return int(match[1])
 
 
-def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, pool_mb: int,
+def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, settings: dict[str, str],
              transactions: int, keep: Path) -> int:
     """The instructions in the whole life of a fresh server's only client backend."""
-    say(f"Running {transactions:,} transactions on the {side.name} server")
-    settings = {**plan.SETTINGS, "shared_buffers": f"{pool_mb}MB"}
     with paths.scratch_dir(template.directory.parent) as scratch:
         data.clone({side.name: template}, scratch, link_tables=True)
         with Cluster(side.install, scratch / side.name, settings) as cluster:
@@ -50,44 +45,38 @@ def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, pool_m
 
 
 def main() -> None:
-    flags = options.parser("bench/instructions.sh", __doc__)
-    options.add_scale(flags, "100")
-    flags.add_argument("--transactions", type=options.count, default=20000, metavar="N",
-                       help="how many to count (default: 20000)")
+    flags = options.Parser("bench/instructions.sh", __doc__)
+    flags.add("--scale", options.SCALE, "N", "pgbench's, 15MB each", 100)
+    flags.add("--transactions", options.Whole(1, 10_000_000), "N", "how many to count", 20000)
     args = flags.parse_args()
-    results.check_unused(args.out, _FILE)
-    if not shutil.which("valgrind"):
-        raise Failure("valgrind is not installed. Both apt and dnf have it under that name.")
-    scale = args.scale or 100
-    pool_mb = plan.pool_mb("small", scale, clients=1)
+    pool_mb = plan.pool_mb("small", 15 * args.scale, clients=1)
     # Nearly every transaction reads a page or two, so these fill the pool at least twice over.
-    warmup = max(2 * pool_mb * _PAGES_PER_MB, 5000)
-    room.require_memory((pool_mb + 1024) * MB)
-    with paths.scratch_dir() as scratch:
-        room.require_disk(scratch, plan.data_bytes(scale) + 128 * MB)
-        compared = sides.prepare(args.baseline, args.patched, args.source, third=False)
-        pgbench = Pgbench(compared[-1].install.program("pgbench"), scale, clients=1, threads=1)
-        file = results.new_file(args.out, _FILE)
-        templates = data.load(compared, pgbench.program, scratch, scale)
-        each = {}
-        for side in compared:
-            # With one seed, the long run begins with exactly the short one.
-            short, long = (
-                _profile(side, templates[side.name], pgbench, pool_mb, length,
-                         file.with_name(f"callgrind.{side.name}.{length}"))
-                for length in (warmup, warmup + args.transactions))
-            each[side.name] = (long - short) / args.transactions
-
-    base = compared[0].name
-    results.save(file, {"machine": machine.describe(),
-                        "sides": {side.name: side.describe() for side in compared},
-                        "scale": scale, "pool_mb": pool_mb, "warmup": warmup,
-                        "transactions": args.transactions, "instructions_per_transaction": each})
-    print(f"\nInstructions per one-key select, scale {scale}, {pool_mb}MB pool:")
-    print(report.columns([[base, f"{each[base]:,.1f}", ""],
-                          ["patched", f"{each['patched']:,.1f}",
-                           f"{each['patched'] / each[base] - 1:+.2%}"]]))
-    print(f"The profiles, for callgrind_annotate, are in {file.parent}")
+    warmup = max(2 * pool_mb * PAGES_PER_MB, 5000)
+    title = f"Instructions per one-key select, scale {args.scale}, {pool_mb}MB pool"
+    with command.Run(args, "instructions") as run:
+        room.require_memory((pool_mb + 1024) * MB)
+        room.require_disk(run.scratch, (15 * args.scale + 200) * MB)
+        run.announce(title)
+        packages.require(packages.program("valgrind"))
+        builds = run.build()
+        pgbench = Pgbench(builds[-1].install.program("pgbench"), args.scale, clients=1, threads=1)
+        templates = data.load(builds, pgbench.program, run.scratch, args.scale)
+        each = {side.name: 0.0 for side in builds}
+        # With one seed, the long run begins with exactly the short one, which is subtracted.
+        steps = [(side, length, sign) for side in builds
+                 for length, sign in ((warmup, -1), (warmup + args.transactions, 1))]
+        for side, length, sign in run.steps(steps, lambda step: step[0].name):
+            settings = {**plan.SETTINGS, **run.settings[side.name],
+                        "shared_buffers": f"{pool_mb}MB"}
+            each[side.name] += sign / args.transactions * _profile(
+                side, templates[side.name], pgbench, settings, length,
+                run.file.with_name(f"callgrind.{side.name}.{length}"))
+        run.record.update(scale=args.scale, pool_mb=pool_mb, warmup=warmup, other_cpus=0,
+                          transactions=args.transactions, instructions_per_transaction=each)
+        rows = [[name, f"{count:,.1f}", f"{count / each[builds[0].name] - 1:+.2%}"]
+                for name, count in each.items()]
+        run.finish(each, [report.Table(title, [["side", "instructions", "change"], *rows],
+                                       "The profiles are for callgrind_annotate.")])
 
 
 if __name__ == "__main__":

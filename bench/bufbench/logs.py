@@ -7,7 +7,7 @@ seconds and microseconds since 1970. Each thread has a file, in the order of the
 from __future__ import annotations
 
 import mmap
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator, NamedTuple, Sequence
@@ -29,6 +29,7 @@ class Digest:
     rates: list[float]  # for each window
     total: int = 0  # transactions, in and out of windows
     latencies: Counter[int] = field(default_factory=Counter)  # a sample, within windows
+    by_script: dict[int, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     by_client: Counter[int] = field(default_factory=Counter)  # transactions within windows
 
 
@@ -49,11 +50,13 @@ def read(files: Sequence[Path], windows: Sequence[Window]) -> Digest:
                 count = _count_lines(log, first, last) - done_before + done_within
                 digest.rates[i] += count / (window.stop - window.start)
                 spans.append((first, last))
-                for client, _, latency, _, seconds, micros in _sample(log, first, last, stride):
-                    clients.add(int(client))
+                for line in _sample(log, first, last, stride):
+                    client, _, latency, script, seconds, micros = map(int, line[:6])
+                    clients.add(client)
                     # One that began before the turn includes the pause.
-                    if int(seconds) + (int(micros) - int(latency)) / 1e6 >= window.resumed:
-                        digest.latencies[int(latency)] += 1
+                    if seconds + (micros - latency) / 1e6 >= window.resumed:
+                        digest.latencies[latency] += 1
+                        digest.by_script[script][latency] += 1
             for number in range(min(clients, default=0), max(clients, default=-1) + 1):
                 digest.by_client[number] += sum(_count_client(log, number, *span) for span in spans)
                 log.madvise(mmap.MADV_DONTNEED)

@@ -6,10 +6,13 @@ import contextlib
 import os
 import platform
 import re
+import time
 from pathlib import Path
 from typing import Iterator, Sequence
 
 MB = 1 << 20
+PAGE_SIZE = 8192
+PAGES_PER_MB = MB // PAGE_SIZE
 SHARED_MEMORY = Path("/dev/shm")
 _SYSTEM = Path("/sys/devices/system")
 
@@ -113,6 +116,36 @@ def tuning() -> dict[str, str]:
             "shmem_huge_pages": _read(Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled"))}
 
 
+class Load:
+    """How much of our CPUs other work takes, a virtual machine's neighbours included."""
+
+    def __init__(self) -> None:
+        self._began, self._seconds = time.monotonic(), self._others_seconds()
+
+    @staticmethod
+    def _others_seconds() -> float:
+        ours = {f"cpu{cpu}" for cpu in cpus()}
+        lines = map(str.split, _read(Path("/proc/stat")).splitlines())
+        # The columns for user, nice, system and stolen time.
+        ticks = sum(int(line[i]) for line in lines if line[0] in ours for i in (1, 2, 3, 8))
+        return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+    def others(self) -> float:
+        """In CPUs, on average so far. Our children count as ours only once they have ended."""
+        return max(0, self._others_seconds() - self._seconds) / (time.monotonic() - self._began)
+
+
+def _busy(others: float, of: int) -> bool:
+    return others > max(0.25, of / 20)
+
+
+def disturbed(others: float, of: int = 0) -> Iterator[str]:
+    """A warning, if other work took that many of the machine's CPUs."""
+    if _busy(others, of := of or len(cpus())):
+        yield (f"warning: the machine was busy: other work took {others:.1f} of its {of} CPUs. "
+               "The figures are noisier for it, and may differ on a quiet machine.")
+
+
 def advice() -> Iterator[str]:
     """What the user could set for steadier figures."""
     now = tuning()
@@ -120,8 +153,10 @@ def advice() -> Iterator[str]:
         yield f"the CPU governor is {now['governor']}: try `cpupower frequency-set -g performance`."
     if numa_nodes() > 1 and now["numa_balancing"] not in ("", "0"):
         yield "the kernel moves pages between nodes: try `sysctl kernel.numa_balancing=0`."
-    if os.getloadavg()[0] > max(1, len(cpus()) / 4):
-        yield f"the load average is {os.getloadavg()[0]:.1f}: other work will disturb the figures."
+    load = Load()
+    time.sleep(0.2)
+    if _busy(others := load.others(), len(cpus())):
+        yield f"other work takes {others:.1f} of the {len(cpus())} CPUs, and will blur the figures."
 
 
 def describe() -> dict[str, object]:

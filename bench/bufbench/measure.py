@@ -7,14 +7,14 @@ import itertools
 import random
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from bufscale import paths
 from bufscale.cluster import Cluster, Install
 
-from . import client, data, machine, pinning, stats, workloads
+from . import client, data, machine, pinning, room, stats, workloads
 from .client import Session
 from .pgbench import Pgbench, Turns
 from .plan import Arm, Case, Plan, orders
@@ -29,17 +29,23 @@ def numa_line(log: str) -> str | None:
     return match[0] if match else None
 
 
+def _histogram(latencies: Counter[int]) -> dict[str, int]:
+    buckets: Counter[str] = Counter()
+    for latency, count in latencies.items():
+        buckets[str(stats.bucket(latency))] += count
+    return dict(buckets)
+
+
 def _measurement(turns: Turns, clients: int) -> Measurement:
     page_tables = max((machine.process_kb(pid, "VmPTE") for pid in turns.backends), default=None)
     digest = turns.finish()
-    latencies: Counter[str] = Counter()
-    for latency, count in digest.latencies.items():
-        latencies[str(stats.bucket(latency))] += count
+    parts = len(turns.run.workload.parts)
     return Measurement(
         digest.rates, sum(rate * (window.stop - window.start)
                           for rate, window in zip(digest.rates, turns.windows)),
-        turns.cpu_seconds, turns.hits, turns.reads, dict(latencies), dict(turns.waits),
-        stats.spread([digest.by_client[client] for client in range(clients)]), page_tables,
+        turns.cpu_seconds, turns.hits, turns.reads, _histogram(digest.latencies),
+        dict(turns.waits), stats.spread([digest.by_client[number] for number in range(clients)]),
+        page_tables, [_histogram(digest.by_script[i]) for i in range(parts) if parts > 1],
         turns.monitor.ask("SELECT current_setting('huge_pages_status', true)") == "on")
 
 
@@ -60,34 +66,31 @@ class Bench:
     pgbench: Path
     templates: Mapping[str, data.Template]  # by build
     scratch: Path
-    copies: Path  # where servers that write have their data
-    numa: dict[str, str]  # by build, as of its first start
+    numa: dict[str, str] = field(default_factory=dict)  # by build, as of its first start
 
-    def group(self, block: int, group: Sequence[Case],
-              announce: Callable[[Case], None]) -> list[Block]:
-        measured = []
-        announce(group[0])
+    def group(self, block: int, group: Sequence[Case]) -> list[Block]:
         with machine.pinned(group[0].cpu_list), self.servers(group) as monitors:
             _prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
-            for case in group:
-                announce(case)
-                measured.append(self._rounds(block, case, monitors))
-        return measured
+            return [self._rounds(block, case, monitors) for case in group]
 
     @contextlib.contextmanager
     def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Session]]:
         writes, arms = self.plan.writes(group), self.plan.servers(group)
+        place = room.check(self.plan, self.scratch) if writes else self.scratch
         random.shuffle(arms)
         # A server that only tries for reserved huge pages must not take them from one that insists.
         arms.sort(key=lambda arm: not self.plan.needs_huge_pages(arm))
         with contextlib.ExitStack() as stack:
-            parent = stack.enter_context(paths.scratch_dir(self.copies if writes else self.scratch))
+            parent = stack.enter_context(paths.scratch_dir(place))
             data.clone({arm.server: self.templates[arm.build] for arm in arms}, parent,
                        link_tables=not writes)
+            if writes and self.plan.durable:
+                data.sync(parent)
             monitors = {}
             for arm in arms:
                 cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,
                                                       self.plan.server_settings(arm, group)))
+                cluster.database = self.templates[arm.build].database
                 cluster.start()
                 monitors[arm.server] = stack.enter_context(client.watch(cluster))
                 if line := numa_line(cluster.log.read_text(errors="replace")):
@@ -103,7 +106,8 @@ class Bench:
         plan = self.plan
         arms = {arm.name: arm for arm in plan.arms_in([case])}
         schedule = list(itertools.islice(orders(list(arms)), plan.rounds_in(block, case)))
-        pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol)
+        pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol,
+                          identify=case.pin == "colocated")
         places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
         turns: dict[str, Turns] = {}
 
@@ -116,7 +120,7 @@ class Bench:
             shuffled = random.sample(list(arms.values()), len(arms))
             for arm in shuffled:
                 one = turns[arm.name] = stack.enter_context(pgbench.start_paused(
-                    monitors[arm.server], plan.workloads[case.workload], case.pin == "colocated"))
+                    monitors[arm.server], plan.workloads[case.workload]))
                 if case.pin != "none":
                     pinning.apply(places, one.run.child.pid, one.backends)
             for arm in shuffled * _WARMUP_TURNS:
@@ -125,6 +129,7 @@ class Bench:
                          for name, one in turns.items()}
             for order in schedule:
                 for name in order:
-                    switch_to(arms[name]).take(case.duration, processes[name])
+                    switch_to(arms[name]).take(case.duration, processes[name],
+                                               plan.durable and plan.writes([case]))
             sides = {name: _measurement(turns[name], case.clients) for name in arms}
         return Block(plan.cases.index(case), block, [list(order) for order in schedule], sides)

@@ -3,6 +3,7 @@
 A new backend spends its first second on page faults in the pool, so a pgbench for each turn
 would measure those. Instead one pgbench for each side lasts through a block, and is stopped
 and continued by signals. Its log of transactions then says what was done in each turn.
+sysbench is driven alike, with a script that makes it keep the same log.
 """
 
 from __future__ import annotations
@@ -13,18 +14,18 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 from bufscale import paths, process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
-from . import logs, machine
-from .client import PATIENCE, Session
+from . import logs, machine, sysbench
+from .client import PATIENCE, Session, discreet
 from .plan import margins
-from .workloads import Workload
+from .workloads import DIRECTORY, Workload
 
 # pgbench does not say which backend serves which client, so each client can tell its backend.
 _INTRODUCTION = r"""\if :bufbench_new
@@ -45,6 +46,28 @@ class Pgbench:
     clients: int
     threads: int
     protocol: str = "prepared"
+    identify: bool = False  # whether to find each client's backend
+
+    def _command(self, home: Path, cluster: Cluster, workload: Workload,
+                 options: Sequence[str]) -> list[str]:
+        """Write the scripts to `home`, in which the command must run."""
+        if workload.sysbench:
+            (home / "script.lua").write_text(
+                workload.script + (DIRECTORY / "data/logged.lua").read_text())
+            return [*sysbench.command(cluster, self.scale), f"--threads={self.clients}",
+                    "--time=0", "./script.lua", "run"]
+        scripts = [(part.script, part.weight) for part in workload.parts] or [(workload.script, 1)]
+        for i, (script, _) in enumerate(scripts):
+            (home / f"script{i}").write_text(_INTRODUCTION * self.identify + script, "utf-8")
+        variables = [f"scale={self.scale}", f"clients={self.clients}", "bufbench_new=1",
+                     *workload.variables]
+        return [str(self.program.absolute()), "--no-vacuum", f"--protocol={self.protocol}",
+                f"--client={self.clients}", f"--jobs={self.threads}",
+                *(f"--file=script{i}@{weight}" for i, (_, weight) in enumerate(scripts)),
+                *(f"--define={variable}" for variable in variables),
+                *["--connect"] * workload.connect,
+                # As an application would, try again after a deadlock or a serialization failure.
+                *["--max-tries=100"] * bool(workload.parts and workload.writes), *options]
 
     @contextlib.contextmanager
     def start(self, cluster: Cluster, workload: Workload, *options: str) -> Iterator[Run]:
@@ -52,12 +75,7 @@ class Pgbench:
         with paths.scratch_dir(cluster.datadir.parent) as home:
             env = {**cluster.env, "LC_ALL": "C", "PGAPPNAME": home.name, "PGCLIENTENCODING": "UTF8",
                    "PGOPTIONS": " ".join("-c " + one.replace("\\", "\\\\") for one in settings)}
-            variables = [f"scale={self.scale}", f"clients={self.clients}", *workload.variables]
-            command = [str(self.program.absolute()), "--no-vacuum", f"--protocol={self.protocol}",
-                       "--file=script", f"--client={self.clients}", f"--jobs={self.threads}",
-                       *(f"--define={variable}" for variable in variables),
-                       *["--connect"] * workload.connect, *options]
-            (home / "script").write_text(workload.script, encoding="utf-8")
+            command = self._command(home, cluster, workload, options)
             with (home / "output").open("w") as sink, process.spawn(
                     command, cwd=home, env=env, stdout=sink, stderr=sink) as child:
                 try:
@@ -66,12 +84,8 @@ class Pgbench:
                     child.kill()  # a stopped process heeds no other signal
 
     @contextlib.contextmanager
-    def start_paused(self, monitor: Session, workload: Workload,
-                     identify: bool) -> Iterator[Turns]:
-        """Connect every client, then wait for turns. `identify` finds each client's backend."""
-        if identify:
-            workload = replace(workload, script=_INTRODUCTION + workload.script,
-                               variables=[*workload.variables, "bufbench_new=1"])
+    def start_paused(self, monitor: Session, workload: Workload) -> Iterator[Turns]:
+        """Connect every client, then wait for turns."""
         epoch = time.time() - time.monotonic()  # as pgbench does, so the date may change later
         with self.start(monitor.cluster, workload, "--time=1000000", "--log",
                         "--log-prefix=log") as run:
@@ -82,7 +96,7 @@ class Pgbench:
                 if workload.connect:  # its backends come and go
                     return len(list(run.home.glob("log.*"))) == self.threads
                 backends.update(monitor.backends(run.application))
-                return sum(bool(client) or not identify
+                return sum(bool(client) or not self.identify
                            for client in backends.values()) >= self.clients
 
             run.wait_until(connected, "connect")
@@ -104,12 +118,13 @@ class Run:
         return self.home.name
 
     def failure(self, problem: str) -> Failure:
-        said = process.tail(self.home / "output", 15)
+        said = discreet(process.tail(self.home / "output", 25))
         if "read-only transaction" in said:
             said += "\nA script that writes needs the line '-- writes: yes'."
-        return Failure(f"pgbench {problem} in workload {self.workload.name} on the "
+        return Failure(f"{'sysbench' if self.workload.sysbench else 'pgbench'} {problem} in "
+                       f"workload {self.workload.name} on the "
                        f"{self.cluster.datadir.name} server. It said:\n{said}\n"
-                       f"The server's log ends:\n{process.tail(self.cluster.log, 5)}")
+                       f"The server's log ends:\n{discreet(process.tail(self.cluster.log, 5))}")
 
     def check_running(self) -> None:
         if self.child.poll() is not None:
@@ -130,11 +145,20 @@ class Run:
             raise self.failure(f"did not finish in {timeout} s") from None
         if status != 0:
             raise self.failure(f"failed with status {status}")
-        report = (self.home / "output").read_text(errors="replace")
-        done = re.search(r"^number of transactions actually processed: (\d+)", report, re.MULTILINE)
-        if not done or re.search(r"^number of failed transactions: [1-9]", report, re.MULTILINE):
+        if self.workload.sysbench:
+            return int(self.figure("total number of events:"))
+        if re.search(r"(?m)^number of failed transactions: [1-9]", self._output()):
             raise self.failure("did not complete its transactions")
-        return int(done[1])
+        return int(self.figure("number of transactions actually processed:"))
+
+    def _output(self) -> str:
+        return (self.home / "output").read_text(errors="replace")
+
+    def figure(self, label: str) -> float:
+        """From the summary that it prints as it ends."""
+        if match := re.search(rf"(?m)^ *{label} +([\d.]+)", self._output()):
+            return float(match[1])
+        raise self.failure(f"did not report its {label.rstrip(': =')}")
 
 
 def _cpu_clocks(pids: list[int]) -> dict[int, float]:
@@ -179,17 +203,21 @@ class Turns:
         self._pause()
         self.monitor.new_pages()
 
-    def take(self, seconds: float, processes: list[int]) -> None:
+    def take(self, seconds: float, processes: list[int], checkpoint: bool) -> None:
         """One measured turn. `processes` are all of the server's, the postmaster first."""
         before, after = margins(seconds)
         resumed = self._now()
         self.run.child.send_signal(signal.SIGCONT)
+        if checkpoint:
+            self.monitor.send("CHECKPOINT")
         time.sleep(before)
         start, first = self._now(), _cpu_clocks(processes)
         time.sleep(seconds)
         stop, last = self._now(), _cpu_clocks(processes)
         self.windows.append(logs.Window(resumed, start, stop))
         self.cpu_seconds += sum(last[pid] - first[pid] for pid in first if pid in last)
+        if checkpoint:  # its writes must not fall into the other side's turn
+            self.monitor.receive()
         # Sampled under load but outside the window, so that it costs the figures nothing.
         samples = min(round(after / 0.01), _MOST_WAIT_SAMPLES)
         for _ in range(samples):
@@ -199,7 +227,10 @@ class Turns:
         self._count_pages()
 
     def finish(self) -> logs.Digest:
-        self.run.child.send_signal(signal.SIGALRM)  # how --time ends a run
+        if self.run.workload.sysbench:
+            (self.run.home / "stop").touch()
+        else:
+            self.run.child.send_signal(signal.SIGALRM)  # how --time ends a run
         self.run.child.send_signal(signal.SIGCONT)
         reported = self.run.wait(PATIENCE)
         self.run.wait_until(lambda: not self.monitor.backends(self.run.application), "disconnect")

@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence
 
 from . import machine
-from .machine import MB
 from .workloads import Workload
 
 CONTROL = "control"
@@ -18,6 +17,7 @@ CONTROL = "control"
 SETTINGS = {"fsync": "off", "full_page_writes": "off", "wal_init_zero": "off",
             "checkpoint_timeout": "1d", "max_wal_size": "1TB", "autovacuum": "off",
             "jit": "off", "max_parallel_workers_per_gather": "0", "lc_messages": "C"}
+DURABLE = {"fsync": "on", "full_page_writes": "on", "wal_init_zero": "on"}
 
 _LOCKS_PER_CONNECTION = 64  # max_locks_per_transaction, which also sizes the fast path
 
@@ -31,13 +31,9 @@ def margins(seconds: float) -> tuple[float, float]:
     return max(seconds / 5, 0.02), max(seconds / 10, 0.01)
 
 
-def data_bytes(scale: int) -> int:
-    """The size of a data directory: pgbench's tables, the catalogs and some WAL."""
-    return (15 * scale + 60) * MB
-
-
-def pool_mb(pool: str, scale: int, clients: int) -> int:
-    """2GB and 128MB at scale 100, and in proportion, but with room for the clients' pins."""
+def pool_mb(pool: str, data_mb: int, clients: int) -> int:
+    """2GB and 128MB at pgbench's scale 100, and in proportion, but with room for clients' pins."""
+    scale = max(1, round(data_mb / 15))
     if pool == "large":
         return max(2048 * scale // 100, 15 * scale + 32)
     return max(128 * scale // 100, 1 + clients // 8)
@@ -89,6 +85,17 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Own:
+    """The user's data."""
+
+    path: str
+    is_dump: bool  # or else a cluster or a base backup
+    dbname: Optional[str]
+    megabytes: int  # a forecast of the room that it takes
+    fingerprint: str  # changes when it does
+
+
+@dataclass(frozen=True)
 class Plan:
     workloads: dict[str, Workload]
     arms: list[Arm]  # the baseline first, the control last
@@ -101,6 +108,24 @@ class Plan:
     rounds: int  # of each case, over all blocks
     settings: dict[str, str]
     time_limit: Optional[float] = None  # in seconds, if the rounds were chosen to fit one
+    data_mb: int = 0  # the tables and indexes; a forecast until they are loaded
+    pools: dict[str, int] = field(default_factory=dict)  # the sizes of "large" and "small"
+    own: Optional[Own] = None
+    durable: bool = False
+
+    @property
+    def megabytes(self) -> int:
+        return self.data_mb or 15 * self.scale  # older results have only the scale
+
+    def headline(self) -> list[list[str]]:
+        """The pairs that the conclusion speaks of."""
+        if self.ladder:
+            return [[self.pairs[-1][0], self.arms[0].name]]
+        return self.pairs if self.toggle else self.pairs[-1:]
+
+    def users_settings(self, arm: Arm) -> dict[str, str]:
+        return {name: value for name, value in {**self.settings, **arm.settings}.items()
+                if SETTINGS.get(name) != value}
 
     def arms_in(self, cases: Sequence[Case]) -> list[Arm]:
         control = any(case.control for case in cases)
@@ -143,7 +168,7 @@ class Plan:
 
     def warmup(self, case: Case) -> float:
         """Seconds for each side in each block. A larger pool has more pages to map."""
-        return max(0.1, min(self.scale / 150, 5), case.duration)
+        return max(0.1, min(self.megabytes / 2250, 5), case.duration)
 
     def busy_seconds(self, block: int, case: Case) -> float:
         """Of one side."""
@@ -152,9 +177,9 @@ class Plan:
 
     def group_seconds(self, block: int, group: Sequence[Case]) -> float:
         """A forecast. Only the turns take a fixed time; the rest depends on the machine."""
-        # To copy the data, to read all of it, and to touch the pool's memory for the first time.
-        start = (0.15 + self.scale * (0.022 if self.writes(group) else 0.012)
-                 + 0.0012 * min(group[0].pool_mb, 15 * self.scale))
+        # To copy the data, and to fill the pool, whose memory is touched for the first time.
+        start = (0.15 + 0.0007 * self.megabytes * self.writes(group)
+                 + 0.002 * min(group[0].pool_mb, self.megabytes))
         seconds = len(self.servers(group)) * start
         for case in group:
             connect = 0.05 + case.clients * (0.001 + 0.004 / len(case.cpu_list))
@@ -162,15 +187,16 @@ class Plan:
         return seconds
 
     def fixed_seconds(self) -> float:
-        """To load the data and draw the report."""
-        return 8 + 0.2 * self.scale
+        """To draw the report, and to load the data unless it is the user's."""
+        return 8 + (0 if self.own else self.megabytes / 75)
 
     def seconds(self) -> float:
         return self.fixed_seconds() + self.block_seconds(range(self.blocks))
 
     def block_seconds(self, blocks: range) -> float:
-        groups = self.groups()
-        return sum(self.group_seconds(block, group) for block in blocks for group in groups)
+        longer = sum(block < self.rounds % self.blocks for block in blocks)  # by a round
+        return sum(longer * self.group_seconds(0, group) + (len(blocks) - longer)
+                   * self.group_seconds(self.blocks - 1, group) for group in self.groups())
 
     def shortened(self, block: int, seconds: float) -> Plan:
         """With as many rounds as let the blocks from this one on end in time, but one in each."""

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import itertools
 import math
+import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
-from bufscale import patches
+from bufscale import patches, paths
 from bufscale.cli import Failure, say
 
-from . import machine, room, stats, workloads
-from .plan import CONTROL, SETTINGS, Arm, Case, Plan, pool_mb
+from . import data, machine, options, room, stats, workloads
+from .command import settings_of
+from .own import isolation
+from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
 from .workloads import Workload
 
 _FEW_CPUS = 4  # below this, where the scheduler puts things outweighs what the server does
-_ROUNDS, _QUICK_ROUNDS, _ROUNDS_PER_BLOCK = 160, 18, 16
+_ROUNDS, _QUICK_ROUNDS, _ROUNDS_PER_BLOCK = 160, 64, 16
 _MINUTES, _QUICK_MINUTES = 14, 1.8  # short of the promised 15 and 2
 _PRESET_CLIENTS_PER_CPU = 16
+_MOST_CASES = 1000
+_DURABLE_SECONDS = 1  # a turn has room for its checkpoint
+_SLOW_SECONDS = 0.5  # a case with longer turns is minor
 
 
 def steps(args: Namespace) -> list[str]:
@@ -39,15 +45,10 @@ def expected_builds(args: Namespace) -> list[str]:
 
 
 def _arms(args: Namespace, builds: Sequence[str]) -> list[Arm]:
-    settings: dict[str, dict[str, str]] = {build: {} for build in builds}
-    for side, name, value in args.set or []:
-        if side:
-            chosen = ([builds[0]] if side == "baseline" else
-                      builds[1:] if side == "patched" and args.ladder else [side])
-            if chosen[0] not in builds:
-                raise Failure(f"--set {side}:{name}: the sides are {', '.join(builds)}.")
-            for build in chosen:
-                settings[build][name] = value
+    # What is for all sides is the plan's. In a ladder, "patched" stands for every step.
+    settings = settings_of(Namespace(set=[
+        (build, name, value) for side, name, value in args.set or [] if side
+        for build in (builds[1:] if side == "patched" and args.ladder else [side])]), builds)
     arms = [Arm(build, build, build, settings[build]) for build in builds]
     if args.toggle:
         name, values = args.toggle
@@ -67,36 +68,48 @@ def _pairs(args: Namespace, arms: Sequence[Arm]) -> list[list[str]]:
     return [[name, names[0]] for name in names[1:]] + [list(pair) for pair in neighbours]
 
 
-def _client_counts(args: Namespace, workload: Workload, cpus: int, first: bool) -> dict[int, bool]:
-    """Each count, and whether it is minor."""
-    sweep = [max(count, workload.clients) for count in (1, cpus // 4, cpus, 8 * cpus)]
-    if args.clients:
-        return {count: False for given in args.clients
-                for count in (sweep if given == "sweep" else [given])}
-    swept = first and not args.quick and not args.ladder
-    return {**dict.fromkeys(sweep if swept else [], True), max(cpus, workload.clients): False}
+def _points(args: Namespace, workload: Workload, allowed: list[int],
+            first: bool) -> Iterator[tuple[list[int], int, bool]]:
+    """Each set of CPUs with each number of clients, and whether that is minor."""
+    few = len(allowed) < _FEW_CPUS and not args.cpus
+    for cpus in args.cpus or [allowed[-1:] if few else allowed]:  # the first serves more interrupts
+        count = len(cpus)
+        sweep = [max(clients, workload.clients) for clients in (1, count // 4, count, 8 * count)]
+        if args.clients:
+            counts = {clients: False for given in args.clients
+                      for clients in (sweep if given == "sweep" else [given])}
+        else:
+            swept = first and not (args.quick or args.ladder or few and allowed[1:])
+            counts = {**dict.fromkeys(sweep if swept else [], True), sweep[2]: False}
+        yield from ((cpus, clients, counts[clients]) for clients in sorted(counts))
 
 
-def _cases(args: Namespace, chosen: Sequence[Workload], scale: int,
+def _duration(args: Namespace, workload: Workload, clients: int, cpus: int) -> float:
+    # After a reload, each backend also reads the configuration.
+    latency = (workload.milliseconds + bool(args.toggle)) * max(1, clients / cpus) / 1000
+    least = _DURABLE_SECONDS if args.durable and workload.writes else 0.1
+    return float(args.duration or round(max(least, 10 * latency), 2))
+
+
+def _cases(args: Namespace, chosen: Sequence[Workload], pools: Sequence[int],
            allowed: list[int]) -> list[Case]:
-    # The first CPU usually serves more interrupts.
-    cpu_sets = args.cpus or [allowed[-1:] if len(allowed) < _FEW_CPUS else allowed]
-    points = [(workload, cpus, clients, minor) for workload in chosen for cpus in cpu_sets
-              for clients, minor in sorted(_client_counts(
-                  args, workload, len(cpus), workload is chosen[0]).items())]
-    most = max(clients for _, _, clients, _ in points)
-    pools = [pool if isinstance(pool, int) else pool_mb(pool, scale, most)
-             for pool in args.pool or ("large", "small")]
+    # Where most cases have a single CPU, each workload also has one with backends side by side.
+    parallel = 1 < len(allowed) < _FEW_CPUS and not (
+        args.cpus or args.clients or args.quick or args.ladder)
     cases = []
     for workload in chosen:
         protocols = [workload.protocol] if workload.protocol else args.protocol or ["prepared"]
-        for pool, protocol, pin, (_, cpus, clients, minor) in itertools.product(
-                pools, protocols, args.pin or ["none"], (p for p in points if p[0] is workload)):
-            # After a reload, each backend also reads the configuration.
-            latency = (workload.milliseconds + bool(args.toggle)) * max(1, clients / len(cpus))
-            duration = args.duration or round(max(0.1, 10 * latency / 1000), 2)
-            cases.append(Case(workload.name, pool, clients, protocol, pin, machine.cpu_text(cpus),
-                              duration, minor, args.control == "all"))
+        points = list(_points(args, workload, allowed, workload is chosen[0]))
+        places = itertools.chain(itertools.product(pools, points), [
+            (pools[-1], (allowed, max(2 * len(allowed), workload.clients), True))] * parallel)
+        for pool, (cpus, clients, minor) in places:
+            duration = _duration(args, workload, clients, len(cpus))
+            minor = minor or duration > _SLOW_SECONDS and not (args.duration or args.rounds)
+            cases += [Case(workload.name, pool, clients, protocol, pin, machine.cpu_text(cpus),
+                           duration, minor, args.control == "all")
+                      for protocol in protocols for pin in args.pin or ["none"]]
+            if len(cases) > _MOST_CASES:
+                raise Failure(f"the lists make over {_MOST_CASES} cases. Shorten them.")
     if args.control in (None, "one"):  # the smallest pool is the cheapest, and the noisiest
         noisy = min(cases, key=lambda case: (case.minor, case.pool_mb))
         cases[cases.index(noisy)] = replace(noisy, control=True)
@@ -108,18 +121,53 @@ def _with_rounds(plan: Plan, rounds: int, blocks: int | None, least: int) -> Pla
         min(rounds, least), math.ceil(rounds / _ROUNDS_PER_BLOCK)))
 
 
-def make(args: Namespace, builds: Sequence[str], allowed: list[int]) -> Plan:
-    chosen = workloads.choose(args.workload or list(workloads.DEFAULT))
-    toggle = args.toggle[0] if args.toggle else None
+def _own(args: Namespace) -> Own | None:
+    if not (args.dump or args.data):
+        return None
+    isolation.check_settings([*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]])
+    own = data.own(args.dump or args.data, bool(args.dump), args.dbname)
+    for place in (args.out or paths.REPO / "results", Path(tempfile.gettempdir())):
+        if place.resolve().is_relative_to(own.path):
+            raise Failure(f"{place} is within {own.path}, which must only be read. Choose another "
+                          "--out or TMPDIR.")
+    return own
+
+
+def _workloads(args: Namespace) -> list[Workload]:
+    default = () if args.mix else workloads.QUICK if args.quick else workloads.DEFAULT
+    chosen = workloads.choose(args.workload or default, args.mix or ())
     for workload in chosen:
-        if toggle in (setting.partition("=")[0].lower() for setting in workload.settings):
-            raise Failure(f"cannot toggle {toggle}: workload {workload.name} sets it.")
-    scale = args.scale or (10 if args.quick else 25 if args.ladder else 100)
+        if args.toggle and args.toggle[0] in (setting.partition("=")[0].lower()
+                                              for setting in workload.settings):
+            raise Failure(f"cannot toggle {args.toggle[0]}: workload {workload.name} sets it.")
+        if (workload.sysbench or workload.connect) and set(args.pin or []) - {"none"}:
+            raise Failure(f"--pin needs pgbench's lasting backends, which {workload.name} lacks.")
+    return chosen
+
+
+def make(args: Namespace, builds: Sequence[str], allowed: list[int],
+         known: Plan | None = None) -> Plan:
+    """`known` is an earlier plan, whose workloads and data stand."""
+    if known:
+        chosen, own, scale, data_mb = (list(known.workloads.values()), known.own, known.scale,
+                                       known.data_mb)
+    else:
+        chosen, own = _workloads(args), _own(args)
+        scale = args.scale or (1 if own else 10 if args.quick else 25 if args.ladder else 100)
+        data_mb = own.megabytes if own else workloads.megabytes(chosen, scale)
+    most = max(clients for workload in chosen
+               for _, clients, _ in _points(args, workload, allowed, workload is chosen[0]))
+    pools = {pool: pool if isinstance(pool, int) else pool_mb(pool, data_mb, most)
+             for pool in args.pool or ("large", "small")}
     arms = _arms(args, builds)
     plan = Plan({workload.name: workload for workload in chosen}, arms, _pairs(args, arms),
-                _cases(args, chosen, scale, allowed), toggle, steps(args) if args.ladder else [],
+                _cases(args, chosen, list(pools.values()), allowed),
+                args.toggle[0] if args.toggle else None, steps(args) if args.ladder else [],
                 scale, 0, 0,
-                {**SETTINGS, **{name: value for side, name, value in args.set or [] if not side}})
+                {**SETTINGS, **(DURABLE if args.durable else {}), **data.own_settings(own),
+                 **{name: value for side, name, value in args.set or [] if not side}}, None,
+                data_mb, {name: size for name, size in pools.items() if isinstance(name, str)},
+                own, args.durable)
     least = stats.blocks_needed(len(plan.cases) * len(plan.pairs))
     if args.rounds:
         if (args.blocks or 0) > args.rounds:
@@ -129,7 +177,7 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int]) -> Plan:
     limit = 60 * (args.minutes or (_QUICK_MINUTES if args.quick else _MINUTES))
     plan = replace(plan, time_limit=limit)
     low = args.blocks or least
-    high = 10000 if args.minutes else _QUICK_ROUNDS if args.quick else _ROUNDS
+    high = options.ROUNDS.high if args.minutes else _QUICK_ROUNDS if args.quick else _ROUNDS
     while low < high:
         middle = (low + high + 1) // 2
         if _with_rounds(plan, middle, args.blocks, least).seconds() <= limit:
@@ -137,6 +185,21 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int]) -> Plan:
         else:
             high = middle - 1
     return _with_rounds(plan, low, args.blocks, least)
+
+
+def fitted(args: Namespace, builds: Sequence[str], allowed: list[int], known: Plan,
+           scratch: Path) -> Plan:
+    """For data that is loaded. The user's may be too large for the default large pool."""
+    plan = make(args, builds, allowed, known)
+    try:
+        room.check(plan, scratch)
+    except room.TooSmall as shortage:
+        if args.pool or not plan.own:
+            raise
+        say(f"notice: leaving out the large pool, for {shortage}")
+        args.pool = ["small"]
+        return fitted(args, builds, allowed, known, scratch)
+    return plan
 
 
 def shrink_preset(args: Namespace, scratch: Path, allowed: list[int]) -> None:
@@ -153,7 +216,7 @@ def shrink_preset(args: Namespace, scratch: Path, allowed: list[int]) -> None:
     full, pools = args.scale, args.pool
     while args.scale > 1:
         try:
-            room.check(make(args, expected_builds(args), allowed), scratch, loads=1)
+            room.check_load(make(args, expected_builds(args), allowed), scratch, loads=1)
             break
         except room.TooSmall:
             args.scale = args.scale * 3 // 4

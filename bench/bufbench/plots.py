@@ -1,17 +1,18 @@
-"""Write report.html with its plots. Only this program needs Matplotlib."""
+"""Print the plots of a result file, as JSON. Only this program needs Matplotlib."""
 
 from __future__ import annotations
 
 import importlib
 import io
+import json
 import math
 import sys
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
-from . import page, report, results, summary
-from .page import Plot
+from . import results, summary, tables
 from .plan import CONTROL, Plan
+from .report import Plot
 from .summary import Ratio, Row
 
 # By name, since the type checker may run under a Python that lacks it.
@@ -28,8 +29,8 @@ def _text(text: str) -> str:
     return text.replace("$", r"\$")  # or it would be set as a formula
 
 
-def _svg(figure: Any) -> bytes:
-    file = io.BytesIO()
+def _svg(figure: Any) -> str:
+    file = io.StringIO()
     figure.savefig(file, format="svg", bbox_inches="tight")
     return file.getvalue()
 
@@ -59,7 +60,7 @@ def _legend(figure: Any, axes: Any) -> None:
 
 
 def _colour(ratio: Ratio) -> str:
-    return _GREY if ratio.verdict in "~?" else _BLUE if ratio.median > 1 else _ORANGE
+    return _GREY if not ratio.shown else _BLUE if ratio.median > 1 else _ORANGE
 
 
 def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
@@ -73,7 +74,7 @@ def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
             axes.plot(ratio.interval, [y, y], color=_colour(ratio), linewidth=2)
         axes.plot(ratio.median, y, "D" if ratio.side == CONTROL else "o", color=_colour(ratio))
     axes.set_yticks(range(len(shown)))
-    axes.set_yticklabels([_text(f"{report.label(plan, row.case)}: {ratio.side}/{ratio.against}")
+    axes.set_yticklabels([_text(f"{tables.label(plan, row.case)}: {ratio.side}/{ratio.against}")
                           for row, ratio in shown])
     return Plot("Ratios", _svg(figure), "Medians with their 95% intervals. Blue is a gain, orange "
                 "a loss, and grey no difference shown. A diamond is a control.")
@@ -82,7 +83,7 @@ def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
 def _clients(plan: Plan, rows: Sequence[Row]) -> Plot | None:
     curves: dict[str, list[Row]] = {}
     for row in sorted(rows, key=lambda row: row.case.clients):
-        curves.setdefault(report.label(plan, row.case, clients=False), []).append(row)
+        curves.setdefault(tables.label(plan, row.case, clients=False), []).append(row)
     curves = {title: curve for title, curve in curves.items() if len(curve) > 1}
     if not curves:
         return None
@@ -101,7 +102,7 @@ def _clients(plan: Plan, rows: Sequence[Row]) -> Plot | None:
 
 def _ladder(plan: Plan, rows: Sequence[Row]) -> Plot:
     stock, *steps = _colours(plan)
-    figure, panels = _panels([report.label(plan, row.case) for row in rows])
+    figure, panels = _panels([tables.label(plan, row.case) for row in rows])
     for axes, row in zip(panels, rows):
         ratios = [row.ratio(step, stock) for step in steps]
         axes.axhline(1, color="black", linewidth=0.8)
@@ -117,7 +118,7 @@ def _ladder(plan: Plan, rows: Sequence[Row]) -> Plot:
 
 
 def _latency(plan: Plan, rows: Sequence[Row]) -> Plot:
-    figure, panels = _panels([report.label(plan, row.case) for row in rows])
+    figure, panels = _panels([tables.label(plan, row.case) for row in rows])
     colours, places = _colours(plan), range(len(summary.PERCENTILES))
     width = 0.8 / len(colours)
     for axes, row in zip(panels, rows):
@@ -145,7 +146,7 @@ def main(file: Path) -> None:
     saved = results.load(file)
     rows = summary.summarise(saved)
     with matplotlib.rc_context(_STYLE):
-        page.write(file, saved, rows, list(_plots(saved.plan, rows)))
+        print(json.dumps(list(_plots(saved.plan, rows))))
 
 
 if __name__ == "__main__":

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import csv
 import functools
+import json
 import sys
-import textwrap
 from pathlib import Path
 from typing import Iterable, Sequence
 
 from bufscale import packages, paths, process
 from bufscale.cli import Failure, run_main, say
 
-from . import page, report, results, summary
+from . import conclusion, report, results, summary, tables
 from .plan import Case
 from .results import Results
 
@@ -56,9 +56,10 @@ def _csv(directory: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
         for side, measured in one.sides.items() for i, tps in enumerate(measured.tps)))
     _write_csv(directory / "sides.csv", [
         "side", "tps", *(f"p{p}_us" for p in summary.PERCENTILES), "cpu_us", "miss_ratio",
-        "round_spread", "client_spread", "waits"], (
+        "round_spread", "client_spread", "waits", "page_tables_kb"], (
         (row.case, [side, one.tps, *one.latency_us, one.cpu_us, one.miss_ratio, one.round_spread,
-                    one.client_spread, " ".join(f"{e}={s:.3f}" for e, s in one.waits.items())])
+                    one.client_spread, " ".join(f"{e}={s:.3f}" for e, s in one.waits.items()),
+                    one.page_tables_kb])
         for row in rows for side, one in row.sides.items()))
     _write_csv(directory / "ratios.csv", [
         "side", "against", "ratio", "low", "high", "p", "adjusted_p", "different"], (
@@ -67,33 +68,47 @@ def _csv(directory: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
         for row in rows for one in row.ratios))
 
 
-def publish(file: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
-    for table in reversed(report.tables(saved.plan, rows)):  # the main one stays on the screen
-        print(f"\n{table.title}\n{report.columns(table.rows)}\n{textwrap.fill(table.note, 100)}")
-    print("", *report.remarks(saved, rows), sep="\n", flush=True)
-    _csv(file.parent, saved, rows)
-    file.with_name("report.md").write_text(report.markdown(saved, rows), "utf-8", "replace")
+def want_plots() -> None:
+    try:
+        packages.require(need("matplotlib"))
+    except Failure as failure:  # the tables do without
+        say(f"warning: the report will have no plots: {failure}")
+
+
+def _plots(file: Path) -> list[report.Plot]:
     if python := python_with("matplotlib"):
-        process.run([python, "-m", "bufbench.plots", file.absolute()],
-                    env={"PYTHONPATH": f"{paths.REPO / 'bench'}:{paths.REPO / 'scripts'}"})
-    else:
-        page.write(file, saved, rows, [])
-        say("report.html has no plots, for want of Matplotlib. "
-            f"`{process.show(['bench/run.sh', 'report', file.parent])}` installs it and adds them.")
-    print(f"The report, as report.html and report.md, and every round are in {file.parent}")
+        return [report.Plot(*plot) for plot in json.loads(process.output(
+            [python, "-m", "bufbench.plots", file.absolute()],
+            env={"PYTHONPATH": f"{paths.REPO / 'bench'}:{paths.REPO / 'scripts'}"}))]
+    say("report.html has no plots, for want of Matplotlib. "
+        f"`{process.show(['bench/run.sh', 'report', file.parent])}` adds them, on any machine.")
+    return []
+
+
+def publish(file: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
+    _csv(file.parent, saved, rows)
+    made = report.Report(list(conclusion.sentences(saved, rows)), list(tables.remarks(saved, rows)),
+                         tables.tables(saved.plan, rows), tables.setup(saved))
+    report.publish(file, made, _plots(file), "report")
 
 
 def main() -> None:
     flags = argparse.ArgumentParser(prog="bench/run.sh report", description=__doc__)
-    flags.add_argument("directory", type=Path, metavar="DIR", help=f"that holds {results.FILE}")
+    flags.add_argument("directory", type=Path, metavar="DIR", help="or a result file in it")
     file = results.locate(flags.parse_args().directory)
+    if not file.exists():  # perhaps another command's
+        file = min(file.parent.glob("*.json"), default=file)
+    content = results.read(file)
+    if "sides" in content:
+        if "report" not in content:
+            raise Failure(f"{file} holds no report: its run is unfinished, or of an older release.")
+        with results.intact(file):
+            made = results.convert(report.Report, content["report"], ".report")
+        return report.publish(file, made)
     saved = results.load(file)
     if not saved.blocks:
         raise Failure(f"{file} holds no finished round.")
-    try:
-        packages.require(need("matplotlib"))
-    except Failure as failure:  # the tables do without
-        say(f"warning: {failure}")
+    want_plots()
     publish(file, saved, summary.summarise(saved))
 
 

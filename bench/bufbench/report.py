@@ -1,204 +1,213 @@
-"""The tables and the words around them, for the terminal, Markdown and HTML alike."""
+"""Any command's report, for the terminal, Markdown and HTML alike."""
 
 from __future__ import annotations
 
+import base64
 import re
 import shlex
-from typing import Iterator, NamedTuple, Sequence
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from . import stats
-from .plan import CONTROL, Case, Plan, margins
-from .results import Results
-from .summary import PERCENTILES, Ratio, Row
+
+SAME = 0.02  # an interval that stays this close to 1 shows that there is no difference to speak of
+INTERVALS = (f"~ means no difference shown, and ? no interval, which takes {stats.MIN_BLOCKS} "
+             "blocks or repetitions.")
+
+_AGREEMENT = 0.03
+_WORDS = ("workload", "case", "load", "script", "side", "against", "protocol", "pin", "waits",
+          "note")  # the columns that are flush left
+# The policy forbids scripts and any request, whatever a name from a user might hold.
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Benchmark results</title><style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
+       max-width: 76em; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 1.6em; font-size: 1.2em } p, li { max-width: 60em; overflow-wrap: anywhere }
+div { overflow-x: auto } img { max-width: 100% }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: .25em .6em; text-align: right; white-space: nowrap }
+th { border-bottom: 2px solid #888 } tr:nth-child(even) { background: #f4f5f7 }
+.left { text-align: left } .note { color: #555; font-size: 13px } .conclusion { font-size: 17px }
+.warning { background: #fff3cd; padding: .4em .7em }
+</style></head><body><h1>Benchmark results</h1>"""
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True)
+class Table:
     title: str
     rows: list[list[str]]  # the heading first
     note: str
+
+
+@dataclass(frozen=True)
+class Report:
+    conclusion: list[str]
+    remarks: list[str]  # what a reader must know before believing the figures
+    tables: list[Table]  # the main one first
+    setup: list[str]  # what it takes to repeat the run
+
+
+class Plot(NamedTuple):
+    title: str
+    svg: str
+    note: str
+
+
+class Finding(NamedTuple):
+    """How much faster the patched server is in one case, and whether that is beyond chance."""
+
+    label: str
+    speedup: stats.Estimate
+    shown: bool
+
+    @property
+    def same(self) -> bool:
+        ends = self.speedup.interval
+        return not self.shown and bool(ends and 1 - SAME <= ends[0] and ends[1] <= 1 + SAME)
 
 
 def size(megabytes: int) -> str:
     return f"{megabytes}MB" if megabytes % 1024 else f"{megabytes // 1024}GB"
 
 
-def dimensions(plan: Plan, case: Case) -> dict[str, str]:
-    """What tells a case from the others."""
-    return {"workload": case.workload, "pool": size(case.pool_mb), "clients": str(case.clients),
-            **{name: getattr(case, name) for name in ("protocol", "pin", "cpus")
-               if len({getattr(other, name) for other in plan.cases}) > 1}}
-
-
-def label(plan: Plan, case: Case, clients: bool = True) -> str:
-    forms = {"clients": "{} client" + "s" * (case.clients > 1), "pin": "pin {}", "cpus": "CPUs {}"}
-    return ", ".join(forms.get(name, "{}").format(value) for name, value
-                     in dimensions(plan, case).items() if clients or name != "clients")
-
-
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
+def shown(estimate: stats.Estimate) -> bool:
+    return bool(estimate.interval and not estimate.interval[0] <= 1 <= estimate.interval[1])
 
 
-def _ratio(ratio: Ratio) -> list[str]:
-    interval = "{:.3f} to {:.3f}".format(*ratio.interval) if ratio.interval else "none"
-    return [f"{ratio.median:.3f}", interval, ratio.verdict]
+def ratio_cells(estimate: stats.Estimate | None, verdict: str | None = None) -> list[str]:
+    """The median, its interval and a verdict, which is the interval's own unless given."""
+    if not estimate or not estimate.interval:
+        return [f"{estimate.median:.3f}" if estimate else "none", "none", "?"]
+    return [f"{estimate.median:.3f}", "{:.3f} to {:.3f}".format(*estimate.interval),
+            verdict or (f"{estimate.median - 1:+.1%}" if shown(estimate) else "~")]
 
 
-def _side_by_side(plan: Plan, rows: Sequence[Row], sides: Sequence[str],
-                  pairs: Sequence[Sequence[str]]) -> list[list[str]]:
-    heading = [*dimensions(plan, plan.cases[0]), *(f"{side} tps" for side in sides),
-               *(cell for pair in pairs for cell in ("/".join(pair), "95% interval", "verdict"))]
-    return [heading, *([*dimensions(plan, row.case).values(),
-                        *(_number(row.sides[side].tps) for side in sides),
-                        *(cell for pair in pairs for cell in _ratio(row.ratio(*pair)))]
-                       for row in rows)]
+def disagreement(above: float, below: float, ratio: float) -> str:
+    """A row's note, if its two medians do not give its median ratio."""
+    if abs(above - below * ratio) <= _AGREEMENT * above:
+        return ""
+    return f"unsteady: medians give {above / below:.2f}"
 
 
-def _ladder(plan: Plan, rows: Sequence[Row], sides: Sequence[str]) -> list[list[str]]:
-    table = [[*dimensions(plan, plan.cases[0]), "side", "tps", "/previous", "95% interval",
-              "verdict", "/stock", "95% interval", "verdict"]]
-    for row in rows:
-        for previous, side in zip(["", *sides], sides):
-            ratios = (_ratio(row.ratio(side, previous)) + _ratio(row.ratio(side, sides[0]))
-                      if previous else [""] * 6)
-            table.append([*dimensions(plan, row.case).values(), side,
-                          _number(row.sides[side].tps), *ratios])
-    return table
+def noted(title: str, rows: list[list[str]], note: str) -> Table:
+    """Of rows that end in a disagreement(). That column is left out if it is empty."""
+    if not any(row[-1] for row in rows[1:]):
+        return Table(title, [row[:-1] for row in rows], note)
+    return Table(title, rows, f"{note} In an unsteady row the figures moved between rounds, so "
+                 "each side's median comes from other moments. Believe the ratio, which compares "
+                 "the sides within each round.")
 
 
-def _details(plan: Plan, rows: Sequence[Row]) -> Table:
-    table = [[*dimensions(plan, plan.cases[0]), "side", *(f"p{p}" for p in PERCENTILES), "CPU",
-              "PTE kB", "misses", "rounds", "clients", "waits"]]
-    for row in rows:
-        for side, one in row.sides.items():
-            waits = [f"{event} {share:.0%}" for event, share in one.waits.items() if event != "CPU"]
-            table.append([*dimensions(plan, row.case).values(), side,
-                          *map(_number, [*one.latency_us, one.cpu_us, one.page_tables_kb]),
-                          *map(_percent, [one.miss_ratio, one.round_spread, one.client_spread]),
-                          ", ".join(waits[:2])])
-    table[0][-3:-1] = "round CV", "client CV"
-    return Table("Details", table,
-                 "Latency and the server's CPU time are in microseconds per transaction. CV is the "
-                 "spread (coefficient of variation) of tps between rounds and between clients. "
-                 "PTE is the size of a backend's page tables. "
-                 "Waits are shares of the samples of backends. - means no or too few samples.")
+def listed(items: Sequence[str], most: int = 6) -> str:
+    return "; ".join([*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)])
 
 
-def tables(plan: Plan, rows: Sequence[Row]) -> list[Table]:
-    """The main one first."""
-    sides = [arm.name for arm in plan.arms if arm.name != CONTROL]
-    count = len(rows) * len(plan.pairs)
-    note = (f"Figures are medians over the rounds. Each interval stands alone; the verdicts allow "
-            f"for {count} comparison(s) by Holm's method, and ~ means no difference shown.")
-    if any(row.ratios[0].verdict == "?" for row in rows):
-        note += f" ? means no verdict, which takes {stats.blocks_needed(count)} blocks."
-    made = [Table("Throughput", _ladder(plan, rows, sides) if plan.ladder else
-                  _side_by_side(plan, rows, sides, plan.pairs), note)]
-    if controls := [row for row in rows if row.case.control]:
-        made.append(Table("Control", _side_by_side(plan, controls, [sides[0], CONTROL],
-                                                   [[CONTROL, sides[0]]]),
-                          f"The control is {sides[0]} again, so its ratio shows the noise."))
-    return [*made, _details(plan, rows)]
+def conclude(findings: Sequence[Finding], side: str, against: str) -> Iterator[str]:
+    """Where one side is faster, where slower, where the same, and where the run cannot tell."""
+    def said(chosen: list[Finding]) -> str:
+        return listed([f"{one.speedup.median - 1:+.1%} in {one.label}" for one in chosen])
+
+    ranked = sorted(findings, key=lambda one: one.speedup.median)
+    faster = [one for one in reversed(ranked) if one.shown and one.speedup.median > 1]
+    slower = [one for one in ranked if one.shown and one.speedup.median < 1]
+    for word, chosen in ("faster", faster), ("slower", slower):
+        yield (f"The {side} server is {word} than {against} in {len(chosen)} of {len(findings)} "
+               f"cases: {said(chosen)}." if chosen else
+               f"No case shows the {side} server to be {word} than {against}.")
+    if same := [one.label for one in findings if one.same]:
+        yield f"They are within {SAME:.0%} of each other in {listed(same)}."
+    if unknown := [one.label for one in findings if not one.shown and not one.same]:
+        yield f"This run cannot tell in {listed(unknown)}."
 
 
-def numa(line: str | None, nodes: int) -> str:
-    """The patched server's line, with a warning if it left several nodes unused."""
-    text = line or "The patched server logged nothing on NUMA placement."
-    if nodes > 1 and not text.startswith("bufscale: NUMA placement on"):
-        text += (f"\nwarning: this host has {nodes} NUMA nodes and the patched server ran "
-                 "unplaced, so the figures do not show what placement does.")
-    return text
-
-
-def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
-    """What a reader must know before believing the figures."""
-    plan = saved.plan
-    if not saved.finished:
-        yield (f"warning: the run is unfinished, with {len(saved.blocks)} of "
-               f"{plan.blocks * len(plan.cases)} blocks of its cases. --resume goes on with it.")
-    taken = sum(len(one.orders) for one in saved.blocks)
-    planned = sum(plan.rounds_in(one.block, plan.cases[one.case]) for one in saved.blocks)
-    if taken < planned:
-        yield f"To keep to its time, the run took {taken} of the {planned} rounds planned in all."
-    for row in rows:
-        if row.case.control and row.ratios[-1].verdict not in "~?":
-            yield (f"warning: identical servers differed by {row.ratios[-1].verdict} in "
-                   f"{label(plan, row.case)}. Distrust differences of that size.")
-        latency = row.case.clients / min(side.tps for side in row.sides.values())
-        if latency > margins(row.case.duration)[0]:
-            yield (f"warning: in {label(plan, row.case)}, a side's last transactions ran into the "
-                   f"next turn. Give --duration {10 * latency:.2f} or more.")
-    if huge := {side for one in saved.blocks for side in one.sides if one.sides[side].huge_pages}:
-        yield f"On reserved huge pages: {', '.join(sorted(huge))}."
-    yield from numa(saved.numa.get(list(saved.builds)[-1]),
-                    saved.machine["numa_nodes"]).splitlines()
-
-
-def outline(plan: Plan) -> list[str]:
-    def values(name: str) -> str:
-        return ", ".join(map(str, dict.fromkeys(getattr(case, name) for case in plan.cases)))
-
-    pools = ", ".join(dict.fromkeys(size(case.pool_mb) for case in plan.cases))
-    return [f"Sides: {', '.join(arm.name for arm in plan.arms)}",
-            f"Workloads: {values('workload')}",
-            f"Scale {plan.scale}; pool {pools}; clients {values('clients')}; protocol "
-            f"{values('protocol')}; CPUs {values('cpus')}; pin {values('pin')}",
-            f"{len(plan.cases)} case(s) of {plan.rounds} round(s) in {plan.blocks} block(s), with "
-            f"turns of {values('duration')} s"
-            + ("; the sweep has half the rounds" if any(c.minor for c in plan.cases) else "")]
-
-
-def setup(saved: Results) -> list[str]:
-    """What it takes to repeat the run."""
-    host, plan = saved.machine, saved.plan
-    settings = {"all sides": plan.settings, **{arm.name: arm.settings for arm in plan.arms}}
-    return [f"Command: {shlex.join(['bench/run.sh', *saved.arguments])}",
-            f"Started: {saved.started}",
+def circumstances(record: Mapping[str, Any], *command: str) -> list[str]:
+    """The lines of the set-up that every result file can give."""
+    host = record["machine"]
+    return [f"Command: {shlex.join(['bench/run.sh', *command, *record['arguments']])}",
+            f"Started: {record['started']}",
             f"Machine: {host['cpu']}, {host['cpus']} CPU(s), {host['numa_nodes']} NUMA node(s), "
-            f"{host['memory_mb'] / 1024:.0f}GB, Linux {host['kernel']}", *outline(plan),
-            *(f"{name}: {workload.title}" for name, workload in plan.workloads.items()),
-            *(f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]}"
-              for name, build in saved.builds.items()),
-            *(f"upto{step + 1} adds {patch}" for step, patch in enumerate(plan.ladder)),
-            *(f"Settings of {who}: {' '.join(map('='.join, values.items()))}"
-              for who, values in settings.items() if values)]
+            f"{host['memory_mb'] / 1024:.0f}GB, Linux {host['kernel']}"]
 
 
-def flush_left(heading: str) -> bool:
-    return heading in ("workload", "side", "protocol", "pin", "waits")
+def _printable(text: str) -> str:
+    """So that a name from a user cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def _padded(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     widths = [max(map(len, column)) for column in zip(*rows)]
-    return [[cell.ljust(width) if i == 0 or flush_left(rows[0][i]) else cell.rjust(width)
+    return [[cell.ljust(width) if i == 0 or rows[0][i] in _WORDS else cell.rjust(width)
              for i, (cell, width) in enumerate(zip(row, widths))] for row in rows]
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    """The first column and those of words flush left, the others flush right."""
-    return "\n".join("  ".join(row).rstrip() for row in _padded(rows))
+def _wrapped(text: str) -> str:
+    return textwrap.fill(_printable(text), 100, break_long_words=False, break_on_hyphens=False)
+
+
+def text(table: Table) -> str:
+    return "\n".join([table.title, *(_printable("  ".join(row).rstrip())
+                                     for row in _padded(table.rows)), _wrapped(table.note)])
 
 
 def _plain(text: str) -> str:
     """Such that Markdown finds no markup in it."""
     return re.sub(r"([\\`*\[\]<>|&$]|(?<![^\W_])_|_(?![^\W_])|~(?=\S))", r"\\\1",
-                  " ".join(text.split()))
+                  _printable(" ".join(text.split())))
 
 
-def markdown(saved: Results, rows: Sequence[Row]) -> str:
-    """Aligned, so that it also reads as plain text in a mail."""
-    lines = ["# Benchmark results", "", *(f"- {_plain(line)}" for line in setup(saved)), ""]
-    for remark in remarks(saved, rows):
-        lines += [_plain(remark), ""]
-    for table in tables(saved.plan, rows):
+def _markdown(report: Report) -> Iterator[str]:
+    """Its paragraphs. Tables are aligned, so that it also reads as plain text in a mail."""
+    yield from ["# Benchmark results", *map(_plain, report.conclusion + report.remarks)]
+    for table in report.tables:
         heading, *body = _padded([[_plain(cell) for cell in row] for row in table.rows])
-        rule = ["-" * (len(cell) - 1) + ("-" if flush_left(cell.strip()) else ":")
+        rule = ["-" * (len(cell) - 1) + ("-" if cell.strip() in _WORDS else ":")
                 for cell in heading]
-        lines += [f"## {table.title}", "",
-                  *(f"| {' | '.join(row)} |" for row in [heading, rule, *body]),
-                  "", _plain(table.note), ""]
-    return "\n".join(lines)
+        yield f"## {_plain(table.title)}"
+        yield "\n".join(f"| {' | '.join(row)} |" for row in [heading, rule, *body])
+        yield _plain(table.note)
+    yield from ["## Set-up", "".join(f"- {_plain(line)}\n" for line in report.setup)]
+
+
+def _section(title: str, body: str, note: str) -> str:
+    return f'<h2>{escape(title)}</h2><div>{body}</div><p class="note">{escape(note)}</p>'
+
+
+def _html_table(table: Table) -> str:
+    styles = [' class="left"' if cell in _WORDS else "" for cell in table.rows[0]]
+    lines = ("".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for cell, style in zip(row, styles))
+             for tag, row in zip(["th"] + ["td"] * len(table.rows), table.rows))
+    return _section(table.title, "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines)
+                    + "</table>", table.note)
+
+
+def _html(report: Report, plots: Sequence[Plot]) -> list[str]:
+    """One file that needs no other."""
+    images = [_section(plot.title, f'<img alt="{escape(plot.title)}" src="data:image/svg+xml;'
+                       f'base64,{base64.b64encode(plot.svg.encode()).decode()}">', plot.note)
+              for plot in plots]
+    return [_HEAD, *(f'<p class="conclusion">{escape(line)}</p>' for line in report.conclusion),
+            *(f'<p class="{"warning" if line.startswith("warning") else "note"}">'
+              f"{escape(line)}</p>" for line in report.remarks),
+            *images[:1], *map(_html_table, report.tables), *images[1:], "<h2>Set-up</h2><ul>",
+            *(f"<li>{escape(line)}</li>" for line in report.setup), "</ul></body></html>\n"]
+
+
+def publish(file: Path, report: Report, plots: Sequence[Plot] = (), name: str = "") -> None:
+    """Print it, and write it beside the result `file`, under that one's name or another."""
+    page = file.with_name(f"{name or file.stem}.html")
+    page.write_text("\n".join(_html(report, plots)), "utf-8", "replace")
+    page.with_suffix(".md").write_text("\n\n".join(_markdown(report)), "utf-8", "replace")
+    words = ["\n".join(map(_wrapped, lines)) for lines in (report.conclusion, report.remarks)]
+    print("\n" + "\n\n".join([*filter(None, words), *map(text, report.tables)]))
+    print(f"\nThe report, as {page.name} and {page.stem}.md, and every figure are in {file.parent}")

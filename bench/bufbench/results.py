@@ -7,19 +7,26 @@ import dataclasses
 import functools
 import itertools
 import json
+import re
 import time
 import typing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Mapping, Optional, Union
+from typing import Any, Iterator, Mapping, Optional, Union
 
 from bufscale import paths
 from bufscale.cli import Failure
 
 from .plan import CONTROL, Plan
+from .workloads import Workload
 
 VERSION = 1
 FILE = "results.json"
+WITHHELD = "(withheld)"
+
+# Settings that may hold a secret: those that say so, commands, and any that an application made up.
+_SECRET = re.compile(r"(?i)conninfo|command|pass|secret|token|key|^(?!bufscale\.)\w+\.")
+_HARMLESS = re.compile(r"(?i)on|off|true|false|all|none|top|-?\d{1,4}([a-z]{1,3})?|")
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Measurement:
     waits: dict[str, int]
     client_spread: Optional[float]
     page_tables_kb: Optional[int] = None  # of the backend that has the most, after its turns
+    scripts: list[dict[str, int]] = dataclasses.field(default_factory=list)  # a mix's histograms
     huge_pages: bool = False  # whether the server ran on reserved ones
 
 
@@ -65,6 +73,8 @@ class Results:
     numa: dict[str, str]
     plan: Plan
     blocks: list[Block]
+    other_cpus: float = 0  # that other work took meanwhile
+    restore_errors: int = 0  # statements of the user's dump that failed
 
     @property
     def finished(self) -> bool:
@@ -74,19 +84,19 @@ class Results:
 _fields = functools.lru_cache(None)(typing.get_type_hints)
 
 
-def _convert(kind: Any, value: Any, where: str) -> Any:
+def convert(kind: Any, value: Any, where: str) -> Any:
     """A JSON value as the given type, or a ValueError that says where it is not one."""
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if origin is Union:
-        return None if value is None else _convert(parts[0], value, where)
+        return None if value is None else convert(parts[0], value, where)
     if origin is list and isinstance(value, list):
-        return [_convert(parts[0], item, f"{where}[{i}]") for i, item in enumerate(value)]
+        return [convert(parts[0], item, f"{where}[{i}]") for i, item in enumerate(value)]
     if origin is dict and isinstance(value, dict):
-        return {key: _convert(parts[1], item, f"{where}.{key}") for key, item in value.items()}
+        return {key: convert(parts[1], item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         # A field with a default came later than the format, so older files lack it.
-        return kind(**{one.name: _convert(_fields(kind)[one.name], value.get(one.name),
-                                          f"{where}.{one.name}")
+        return kind(**{one.name: convert(_fields(kind)[one.name], value.get(one.name),
+                                         f"{where}.{one.name}")
                        for one in dataclasses.fields(kind) if one.name in value
                        or one.default is one.default_factory is dataclasses.MISSING})
     if kind in (int, float):
@@ -110,7 +120,7 @@ def _check(saved: Results) -> None:
                     for case in plan.cases)):
         raise ValueError(".plan contradicts itself")
     for key, kind in dict(cpu=str, cpus=int, numa_nodes=int, memory_mb=int, kernel=str).items():
-        _convert(kind, saved.machine.get(key), f".machine.{key}")
+        convert(kind, saved.machine.get(key), f".machine.{key}")
     seen = set()
     for i, one in enumerate(saved.blocks):
         case = plan.cases[one.case] if one.case < len(plan.cases) else None
@@ -118,6 +128,9 @@ def _check(saved: Results) -> None:
                 and set(one.sides) == {arm.name for arm in plan.arms_in([case])}
                 and all(len(side.tps) == len(one.orders) > 0 and all(side.tps)
                         and side.transactions and all(map(str.isdecimal, side.latency_us))
+                        for side in one.sides.values())
+                and all(len(side.scripts) in (0, len(plan.workloads[case.workload].parts))
+                        and all(map(str.isdecimal, itertools.chain(*side.scripts)))
                         for side in one.sides.values())):
             raise ValueError(f".blocks[{i}] does not match the plan")
         seen.add((one.case, one.block))
@@ -128,18 +141,29 @@ def locate(path: Path) -> Path:
     return path if path.is_file() else path / FILE
 
 
-def load(file: Path) -> Results:
-    try:
-        content = json.loads(file.read_bytes())
-        version = _convert(int, _convert(dict[str, Any], content, "it").get("version"), ".version")
-        if version != VERSION:
+def read(file: Path) -> dict[str, Any]:
+    """The result file of any command."""
+    with intact(file):
+        content: dict[str, Any] = convert(dict[str, Any], json.loads(file.read_bytes()), "it")
+        if (version := convert(int, content.get("version"), ".version")) != VERSION:
             raise Failure(f"{file} has version {version}, and this program reads {VERSION}.")
-        saved: Results = _convert(Results, content, "")
-        _check(saved)
+    return content
+
+
+@contextlib.contextmanager
+def intact(file: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise Failure(f"cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"{file} is damaged: {error}.") from None
+
+
+def load(file: Path) -> Results:
+    with intact(file):
+        saved: Results = convert(Results, read(file), "")
+        _check(saved)
     return saved
 
 
@@ -170,9 +194,34 @@ def new_file(out: Path | None, name: str) -> Path:
     return new_file(out, name)
 
 
+def _withheld(name: str, value: object) -> object:
+    return WITHHELD if _SECRET.search(name) and not _HARMLESS.fullmatch(str(value)) else value
+
+
+def _withheld_in(word: str) -> str:
+    """Of a flag or of NAME=VALUE."""
+    match = re.fullmatch(r"(?s)((?:--set=)?\s*(?:\w+:)?([\w.]+) *=)(.*)", word)
+    return f"{match[1]}{_withheld(match[2], match[3].strip())}" if match else word
+
+
+def shareable(value: Any, key: str = "") -> Any:
+    """As JSON, without what users may not want to pass on: their SQL, and secrets in settings."""
+    if isinstance(value, Workload):
+        value = value.without_text()
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _withheld(name, item) if key == "settings" else shareable(item, name)
+                for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_withheld_in(item) if key in ("arguments", "settings") else shareable(item)
+                for item in value]
+    return value
+
+
 def save(file: Path, content: Mapping[str, object], indent: int | None = 1) -> None:
     """Replace the file in one step, so that an interruption cannot leave half of it."""
     draft = file.with_suffix(".tmp")
-    text = json.dumps({"version": VERSION, **content}, indent=indent, default=vars)
+    text = json.dumps(shareable({"version": VERSION, **content}), indent=indent)
     draft.write_text(text + "\n")
     draft.replace(file)

@@ -8,21 +8,24 @@ import resource
 import shutil
 from pathlib import Path
 
+from bufscale import process
 from bufscale.cli import Failure
 
 from . import machine
 from .machine import MB
-from .plan import Plan, data_bytes
+from .plan import Plan
+
+_CATALOGS = 60 * MB  # of a data directory, with some WAL
 
 
 class TooSmall(Failure):
-    """A smaller scale might fit."""
+    """A smaller plan might fit."""
 
 
 def _require(what: str, needed: int, available: int) -> None:
     if needed > available:
         raise TooSmall(f"too little {what}: this run needs {needed // MB:,}MB and "
-                       f"{available // MB:,}MB is available. Try a smaller --scale.")
+                       f"{available // MB:,}MB is available. Ask for a smaller pool or less data.")
 
 
 def require_memory(needed: int) -> None:
@@ -41,7 +44,7 @@ def _require_huge_pages(needed: int) -> None:
                       f"As root, run `sysctl vm.nr_hugepages={total - free + pages}`.")
 
 
-def raise_limits(plan: Plan) -> None:
+def _raise_limits(plan: Plan) -> None:
     """Of this process, and so of its children."""
     clients = max(case.clients for case in plan.cases)
     limits = [(resource.RLIMIT_NOFILE, clients + len(machine.cpus()) + 100, "open files", "-n")]
@@ -57,9 +60,18 @@ def raise_limits(plan: Plan) -> None:
             resource.setrlimit(limit, (needed, hard))
 
 
-def check(plan: Plan, scratch: Path, loads: int) -> Path:
+def check_load(plan: Plan, scratch: Path, loads: int) -> None:
+    """Before the data is loaded, once for each of so many major versions."""
+    size = loads * (plan.megabytes * MB + _CATALOGS)
+    if plan.own:  # its size is a guess as yet, and it need not fit the kernel's cache
+        require_disk(scratch, size)
+    else:
+        check(plan, scratch, size)
+
+
+def check(plan: Plan, scratch: Path, unloaded: int = 0) -> Path:
     """Refuse a plan that has no room, or say where the writers' copies of the data go."""
-    data = data_bytes(plan.scale)
+    data = plan.megabytes * MB + _CATALOGS
     memory = huge = logs = copies = 0
     for group in plan.groups():
         servers, pool = plan.servers(group), group[0].pool_mb * MB
@@ -73,12 +85,17 @@ def check(plan: Plan, scratch: Path, loads: int) -> Path:
         # A backend has page tables of its own for the pool.
         backends = len(plan.arms_in(group)) * max(case.clients for case in group) * (
             3 * MB + (0 if on_huge == len(servers) else pool // 512))
-        memory = max(memory, copied + backends + (len(servers) - on_huge) * shared)
+        memory = max(memory, backends + (len(servers) - on_huge) * shared)
         huge, logs, copies = max(huge, on_huge * shared), max(logs, written), max(copies, copied)
-    require_memory(loads * data + memory)
+    require_memory(unloaded + memory)
     _require_huge_pages(huge)
+    _raise_limits(plan)
     tmpfs = machine.SHARED_MEMORY
-    in_memory = tmpfs.is_dir() and shutil.disk_usage(tmpfs).free > copies + 64 * MB
-    require_disk(scratch, loads * data + len(plan.arms) * data_bytes(0) + logs
+    in_memory = not plan.durable and tmpfs.is_dir() and copies + 64 * MB < min(
+        shutil.disk_usage(tmpfs).free, machine.available_memory() - data - memory)
+    require_disk(scratch, unloaded + len(plan.arms) * _CATALOGS + logs
                  + (0 if in_memory else copies))
+    if plan.durable and process.output(["stat", "-fc%T", scratch]) in ("tmpfs", "ramfs"):
+        raise Failure(f"--durable needs a disk, and {scratch.parent} is in memory. Set TMPDIR to a "
+                      "directory on the kind of disk that your database has.")
     return tmpfs if in_memory else scratch

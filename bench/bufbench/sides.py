@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Mapping, Sequence
 
 from bufscale import files, patches, paths, process
 from bufscale.build import BuildSpec, builds_dir, ensure_build
 from bufscale.cli import Failure, say
-from bufscale.cluster import Install
+from bufscale.cluster import Cluster, Install
 from bufscale.source import sha256
 
-_STOCK_MAJOR = 18
+from .client import Session
+
+STOCK_MAJOR = 18
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,22 @@ def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
     first = _given("--baseline", baseline) if baseline else stock
     last = patched_side(patched, source, upto)
     sides = [_side("baseline" if baseline else "stock", first), last]
-    if third and last.install.major == _STOCK_MAJOR != sides[0].install.major:
+    if third and last.install.major == STOCK_MAJOR != sides[0].install.major:
         sides.insert(1, _side("stock", stock))
     for side in sides:
         say(f"{side.name}: PostgreSQL {side.install.version} in {side.install.prefix}")
     return sides
+
+
+def try_settings(builds: Sequence[Side], settings: Mapping[str, Mapping[str, str]],
+                 scratch: Path) -> None:
+    """Refuse a wrong setting now, and not after the data is loaded. `settings` is by side."""
+    for side in builds:
+        if settings[side.name]:
+            with paths.scratch_dir(scratch) as home, Cluster(side.install, home / side.name, {
+                    **settings[side.name], "huge_pages": "off"}) as cluster:
+                cluster.initdb()
+                cluster.start()
+                if side.name == "patched":
+                    with Session(cluster) as session:
+                        session.check_settings(settings[side.name])

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from dataclasses import dataclass, replace
-from typing import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Callable, Iterable, Mapping, Sequence
 
 from . import stats
 from .plan import CONTROL, Case
 from .results import Measurement, Results
 
 PERCENTILES = (50, 99, 99.9)
+FEW_MISSES = 0.001  # as a share of the pages asked for
+
+
+@dataclass(frozen=True)
+class Script:
+    share: float  # of the transactions
+    mean_us: float | None  # the median of the blocks' means
+    p99_us: int | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Figures:
     client_spread: float | None
     waits: dict[str, float]  # shares of the samples, the largest first
     page_tables_kb: float | None
+    scripts: list[Script]  # of a mix
 
 
 @dataclass(frozen=True)
@@ -38,24 +47,50 @@ class Ratio:
     adjusted_p: float = 1
     verdict: str = "?"
 
+    @property
+    def estimate(self) -> stats.Estimate:
+        return stats.Estimate(self.median, self.interval)
+
+    @property
+    def shown(self) -> bool:
+        return self.verdict not in "~?"
+
 
 @dataclass(frozen=True)
 class Row:
     case: Case
     sides: dict[str, Figures]
-    ratios: list[Ratio]
+    ratios: list[Ratio]  # of tps
+    # Of the headline's last pair: "reads", "p99" or else "p90", and "script0" and so on for a mix.
+    changes: dict[str, Ratio] = field(default_factory=dict)
 
     def ratio(self, side: str, against: str) -> Ratio:
         return next(one for one in self.ratios if (one.side, one.against) == (side, against))
 
 
+def _merged(histograms: Iterable[Mapping[str, int]]) -> Counter[int]:
+    merged: Counter[int] = Counter()
+    for histogram in histograms:
+        merged.update({int(value): count for value, count in histogram.items()})
+    return merged
+
+
+def _mean(histogram: Mapping[str, int]) -> float | None:
+    count = sum(histogram.values())
+    return sum(int(value) * times for value, times in histogram.items()) / count if count else None
+
+
+def _script(blocks: Sequence[Measurement], index: int, total: int) -> Script:
+    histograms = [one.scripts[index] for one in blocks if one.scripts]
+    merged, means = _merged(histograms), list(filter(None, map(_mean, histograms)))
+    return Script(sum(merged.values()) / max(1, total),
+                  statistics.median(means) if means else None, stats.percentile(merged, 99))
+
+
 def _figures(blocks: Sequence[Measurement]) -> Figures:
     tps = [rate for one in blocks for rate in one.tps]
-    latencies: Counter[int] = Counter()
-    waits: Counter[str] = Counter()
-    for one in blocks:
-        latencies.update({int(value): count for value, count in one.latency_us.items()})
-        waits += Counter(one.waits)
+    latencies = _merged(one.latency_us for one in blocks)
+    waits = sum((Counter(one.waits) for one in blocks), Counter[str]())
     pages, samples = sum(one.hits + one.reads for one in blocks), sum(waits.values())
     spreads = [one.client_spread for one in blocks if one.client_spread is not None]
     tables = [one.page_tables_kb for one in blocks if one.page_tables_kb]
@@ -65,7 +100,8 @@ def _figures(blocks: Sequence[Measurement]) -> Figures:
         sum(one.reads for one in blocks) / pages if pages else None,
         stats.spread(tps), statistics.median(spreads) if spreads else None,
         {event: count / samples for event, count in waits.most_common()},
-        statistics.median(tables) if tables else None)
+        statistics.median(tables) if tables else None,
+        [_script(blocks, i, sum(latencies.values())) for i in range(len(blocks[0].scripts))])
 
 
 def judge(family: Sequence[tuple[str, str, list[list[float]]]]) -> list[Ratio]:
@@ -79,6 +115,26 @@ def judge(family: Sequence[tuple[str, str, list[list[float]]]]) -> list[Ratio]:
                     verdict="?" if len(blocks) < stats.blocks_needed(len(family)) else
                     f"{ratio.median - 1:+.1%}" if p <= stats.ALPHA else "~")
             for ratio, p, (_, _, blocks) in zip(ratios, stats.holm([r.p for r in ratios]), family)]
+
+
+def _changes(blocks: Sequence[Mapping[str, Measurement]], side: str,
+             against: str) -> dict[str, list[list[float]]]:
+    """Ratios by block, of the figures that both sides have in every block."""
+    figures: dict[str, Callable[[Measurement], float | None]] = {
+        "reads": lambda one: one.reads / (one.hits + one.reads) if one.reads else None,
+        "p99": lambda one: stats.percentile(_merged([one.latency_us]), 99),
+        "p90": lambda one: stats.percentile(_merged([one.latency_us]), 90)}
+    values = {name: [(figure(one[side]), figure(one[against])) for one in blocks]
+              for name, figure in figures.items()}
+    for one in blocks:
+        for i, (ours, theirs) in enumerate(zip(one[side].scripts, one[against].scripts)):
+            values.setdefault(f"script{i}", []).append((_mean(ours), _mean(theirs)))
+    if all(max(ours or 0, theirs or 0) < FEW_MISSES for ours, theirs in values["reads"]):
+        del values["reads"]
+    ratios = {name: [[ours / theirs] for ours, theirs in pairs if ours and theirs]
+              for name, pairs in values.items()}
+    del ratios["p90" if len(ratios["p99"]) == len(blocks) else "p99"]
+    return {name: found for name, found in ratios.items() if len(found) == len(blocks)}
 
 
 def summarise(saved: Results) -> list[Row]:
@@ -95,4 +151,11 @@ def summarise(saved: Results) -> list[Row]:
                 for side, against in pairs if side in row.sides]
         for (row, _), ratio in zip(made, judge([comparison for _, comparison in made])):
             row.ratios.append(ratio)
+    side, against = plan.headline()[-1]
+    changes = [(row, name, ratios) for row, (_, blocks) in zip(rows, measured)
+               for name, ratios in _changes(blocks, side, against).items()]
+    for kind in ("reads", "p9", "script"):  # each is a family of comparisons
+        family = [change for change in changes if change[1].startswith(kind)]
+        for (row, name, _), ratio in zip(family, judge([(side, against, c[2]) for c in family])):
+            row.changes[name] = ratio
     return rows

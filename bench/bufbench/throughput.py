@@ -7,31 +7,26 @@ import statistics
 import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
-from typing import Sequence
 
-from bufscale import paths, process
-from bufscale.cli import Failure, run_main, say
+from bufscale import packages, process
+from bufscale.cli import Failure, clock, run_main, say
 from bufscale.cluster import Install
 
-from . import (data, flags, machine, planner, publish, report, results, room, sides, stats,
-               summary, trial)
+from . import (data, flags, machine, planner, publish, results, room, sides, stats, summary,
+               sysbench, tables, trial)
+from .command import Run
 from .measure import Bench
 from .plan import Case, Plan
-from .progress import Progress, clock
 from .results import Results
 from .sides import Side
 
 
-def _announce(plan: Plan, seconds: float) -> None:
-    for line in report.outline(plan):
-        say(line)
-    say(f"Estimated time once the servers are built: {clock(seconds)}")
+def _outline(plan: Plan, seconds: float) -> list[str]:
     needed = stats.blocks_needed(len(plan.cases) * len(plan.pairs))
-    if plan.blocks < needed:
-        say(f"notice: a verdict would take {needed} blocks.")
-    for line in machine.advice():
-        say(f"notice: {line}")
+    return [*tables.outline(plan), f"Estimated time of the measuring: {clock(seconds)}",
+            *[f"notice: a verdict would take {needed} blocks."] * (plan.blocks < needed)]
 
 
 def _build(args: Namespace) -> list[Side]:
@@ -42,57 +37,56 @@ def _build(args: Namespace) -> list[Side]:
     return sides.prepare(args.baseline, args.patched, args.source, third=True, upto=args.upto)
 
 
-def _check_room(plan: Plan, builds: Sequence[Side], scratch: Path) -> Path:
-    copies = room.check(plan, scratch, len({side.install.major for side in builds}) or 1)
-    room.raise_limits(plan)
-    return copies
+def _load(plan: Plan, builds: list[Side], scratch: Path) -> Bench:
+    pgbench = builds[-1].install.program("pgbench")
+    room.check_load(plan, scratch, len({side.install.major for side in builds}))
+    return Bench(plan, {side.name: side.install for side in builds}, pgbench, data.load(
+        builds, pgbench, scratch, plan.scale, list(plan.workloads.values()), plan.own), scratch)
 
 
-def _begin(args: Namespace, scratch: Path) -> tuple[Path, Results] | None:
-    results.check_unused(args.out, results.FILE)
-    planner.shrink_preset(args, scratch, machine.cpus())
-    expected = planner.expected_builds(args)
-    plan = planner.make(args, expected, machine.cpus())
-    _check_room(plan, [], scratch)  # what cannot fit is refused before the builds
-    _announce(plan, plan.seconds())
-    if args.dry_run:
-        return None
+def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
+    """The plan is a forecast at first. The size of the data and the scripts' cost settle it."""
+    scratch, cpus = run.scratch, machine.cpus()
+    planner.shrink_preset(args, scratch, cpus)
+    first = plan = planner.make(args, planner.expected_builds(args), cpus)
+    room.check_load(plan, scratch, 1)  # what cannot fit is refused before the builds
+    run.announce(*_outline(plan, plan.seconds()),
+                 *["The pools and the time will follow from the loaded data."] * bool(plan.own))
+    publish.want_plots()
+    packages.require(*(sysbench.NEED for one in plan.workloads.values() if one.sysbench))
+
     builds = _build(args)
-    if len(builds) != len(expected):
-        say("The baseline is of another major version, so the plan changes.")
-        plan = planner.make(args, [side.name for side in builds], machine.cpus())
-        _check_room(plan, builds, scratch)
-        _announce(plan, plan.seconds())
-    trial.check(plan, builds, builds[-1].install.program("pgbench"), scratch)
+    names = [side.name for side in builds]
+    plan = planner.make(args, names, cpus, first)
+    sides.try_settings(builds, {arm.build: plan.users_settings(arm) for arm in plan.arms}, scratch)
+    bench = _load(plan, builds, scratch)
+    loaded = bench.templates[names[-1]]
+    plan = replace(plan, data_mb=loaded.megabytes, scale=args.scale or loaded.scale)
+    bench.plan = planner.fitted(args, names, cpus, plan, scratch)
+    if plan.toggle:
+        trial.check_toggle(bench)
+    plan = replace(plan, workloads={
+        name: trial.tried(bench, one, not args.protocol) if one.parts else one
+        for name, one in plan.workloads.items()})
+    bench.plan = plan = planner.fitted(args, names, cpus, plan, scratch)
+    if plan.cases != first.cases or plan.arms != first.arms:
+        say("\n".join(["The plan is now:", *_outline(plan, plan.seconds())]))
     described = {side.name: results.Build(str(side.install.prefix), side.install.version,
                                           side.checksum(), side.describe()["configure"])
                  for side in builds}
-    return results.new_file(args.out, results.FILE), Results(
-        results.now(), sys.argv[1:], machine.describe(),
-        described, {}, plan, [])
+    return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
+                   bench.numa, plan, [], restore_errors=loaded.errors), bench
 
 
 def _pending(saved: Results) -> list[tuple[int, list[Case]]]:
     done = {(one.block, saved.plan.cases[one.case]) for one in saved.blocks}
-    return [(block, cases) for block in range(saved.plan.blocks) for group in saved.plan.groups()
+    groups = saved.plan.groups()
+    return [(block, cases) for block in range(saved.plan.blocks) for group in groups
             if (cases := [case for case in group if (block, case) not in done])]
 
 
 def _work(saved: Results) -> float:
     return sum(saved.plan.group_seconds(*step) for step in _pending(saved))
-
-
-def _resume(args: Namespace) -> tuple[Path, Results] | None:
-    file = results.locate(args.out)
-    saved = results.load(file)
-    if not saved.finished:
-        here = machine.describe()
-        for key in ("cpu", "cpus", "numa_nodes", "kernel"):
-            if here[key] != saved.machine[key]:
-                raise Failure(f"cannot resume {file}: the machine's {key} was "
-                              f"{saved.machine[key]}, and is now {here[key]}.")
-        _announce(saved.plan, saved.plan.fixed_seconds() + _work(saved))
-    return None if args.dry_run else (file, saved)
 
 
 def _builds(saved: Results) -> list[Side]:
@@ -105,49 +99,61 @@ def _builds(saved: Results) -> list[Side]:
     return builds
 
 
-def _measure(file: Path, saved: Results, scratch: Path) -> None:
-    plan, builds = saved.plan, _builds(saved)
+def _resume(run: Run, saved: Results) -> tuple[Results, Bench]:
+    here, plan = machine.describe(), saved.plan
+    for key in ("cpu", "cpus", "numa_nodes", "kernel"):
+        if here[key] != saved.machine[key]:
+            raise Failure(f"cannot resume {run.file}: the machine's {key} was "
+                          f"{saved.machine[key]}, and is now {here[key]}.")
+    if any(results.WITHHELD in plan.users_settings(arm).values() for arm in plan.arms):
+        raise Failure(f"cannot resume {run.file}: it does not keep the value of a setting that "
+                      "might be a secret. Start a new run.")
+    if plan.own and data.own(Path(plan.own.path), plan.own.is_dump, plan.own.dbname) != plan.own:
+        raise Failure(f"{plan.own.path} has changed since the run began. Start a new run.")
+    plan = replace(plan, workloads={name: one.read_again() for name, one in plan.workloads.items()})
+    run.announce(*_outline(plan, _work(saved)))
+    bench = _load(plan, _builds(saved), run.scratch)
+    bench.numa = saved.numa
+    return replace(saved, plan=plan), bench
+
+
+def _measure(run: Run, saved: Results, bench: Bench) -> None:
+    plan, pending = saved.plan, _pending(saved)
     share = _work(saved) / plan.block_seconds(range(plan.blocks))  # below 1 when resuming
-    deadline = time.monotonic() + share * (plan.time_limit or math.inf)
-    copies = _check_room(plan, builds, scratch)
-    pgbench = builds[-1].install.program("pgbench")
-    bench = Bench(plan, {side.name: side.install for side in builds}, pgbench,
-                  data.load(builds, pgbench, scratch, plan.scale, plan.workloads.values()),
-                  scratch, copies, saved.numa)
-    with Progress(plan.blocks, _work(saved)) as bar:
-        overruns: list[float] = []  # of each group so far, beyond its forecast
-        pending = _pending(saved)
-        for i, (block, group) in enumerate(pending):
-            began = time.monotonic()
-            if i and block > pending[i - 1][0]:  # on a slow machine, later blocks give up rounds
-                overrun = statistics.fmean(overruns) * (len(pending) - i)
-                bench.plan = plan.shortened(block, deadline - began - overrun)
-            measured = bench.group(block, group,
-                                   lambda case: bar.show(block, report.label(plan, case)))
-            _builds(saved)
-            saved.blocks.extend(measured)
-            results.save(file, {**vars(saved), "summary": None}, indent=None)  # indenting is slow
-            overruns.append(time.monotonic() - began - bench.plan.group_seconds(block, group))
-            bar.advance(plan.group_seconds(block, group))
+    deadline = time.monotonic() + share * ((plan.time_limit or math.inf) - plan.fixed_seconds())
+    overruns: list[float] = []  # of each group so far, beyond its forecast
+    for i, (block, group) in enumerate(run.steps(
+            pending, lambda step: f"block {step[0] + 1}/{plan.blocks}",
+            lambda step: plan.group_seconds(*step))):
+        began = time.monotonic()
+        if i and block > pending[i - 1][0]:  # on a slow machine, later blocks give up rounds
+            overrun = statistics.fmean(overruns) * (len(pending) - i)
+            bench.plan = plan.shortened(block, deadline - began - overrun)
+        measured = bench.group(block, group)
+        _builds(saved)
+        saved.blocks.extend(measured)
+        overruns.append(time.monotonic() - began - bench.plan.group_seconds(block, group))
 
 
 def main() -> None:
     args = flags.parse(sys.argv[1:])
-    with paths.scratch_dir() as scratch:
-        run = _resume(args) if args.resume else _begin(args, scratch)
-        if not run:
-            return
-        file, saved = run
-        try:
-            if not saved.finished:
-                _measure(file, saved, scratch)
-        finally:
-            if saved.blocks and not saved.finished:
-                say("The finished rounds are kept. To go on: "
-                    + process.show(["bench/run.sh", "--resume", file.parent]))
+    file = results.locate(args.out) if args.resume else None
+    saved = results.load(file) if file else None
+    with Run(args, "results", file) as run:
+        if not saved or not saved.finished:
+            saved, bench = _resume(run, saved) if saved else _begin(run, args)
+            run.record.update(vars(saved))
+            try:
+                _measure(run, saved, bench)
+            finally:
+                if saved.blocks and not saved.finished:
+                    say("The finished rounds are kept. To go on: "
+                        + process.show(["bench/run.sh", "--resume", run.file.parent]))
+    saved = results.load(run.file)  # as others will see it, without the user's secrets
     rows = summary.summarise(saved)
-    results.save(file, {**vars(saved), "summary": rows})
-    publish.publish(file, saved, rows)
+    if not args.dry_run:
+        results.save(run.file, {**vars(saved), "summary": rows})
+        publish.publish(run.file, saved, rows)
 
 
 if __name__ == "__main__":

@@ -1,34 +1,27 @@
-"""Trying the user's scripts and settings on a tiny server, before the real data is loaded."""
+"""Trying the user's scripts and a toggle on the loaded data, before anything is measured."""
 
 from __future__ import annotations
 
+import re
+import statistics
 from dataclasses import replace
-from pathlib import Path
-from typing import Sequence
 
-from bufscale import paths
 from bufscale.cli import Failure, say
 
-from . import data, workloads
-from .client import PATIENCE, Session, literal
+from .client import PATIENCE, literal
 from .measure import Bench
 from .pgbench import Pgbench
-from .plan import SETTINGS, Plan
-from .sides import Side
+from .plan import Case
+from .workloads import Workload
 
 
-def _context(server: Session, name: str) -> str:
-    """When a setting can change, or "" if there is none."""
-    return server.ask(f"SELECT max(context) FROM pg_settings WHERE lower(name) = {literal(name)}")
-
-
-def _check_settings(plan: Plan, server: Session) -> None:
-    """Of the patched server. It starts with a misspelt bufscale.* setting, and only warns."""
-    for name in server.cluster.settings:
-        if name.startswith("bufscale.") and not _context(server, name):
-            raise Failure(f"--set {name}: the patched server has no such setting.")
-    if plan.toggle:
-        context = _context(server, plan.toggle)
+def check_toggle(bench: Bench) -> None:
+    plan = bench.plan
+    assert plan.toggle
+    with bench.servers([replace(plan.cases[0], pool_mb=16, control=False)]) as servers:
+        server = servers[plan.arms[0].server]
+        context = server.ask("SELECT context FROM pg_settings "
+                             f"WHERE lower(name) = {literal(plan.toggle)}")
         if context not in ("sighup", "superuser", "user"):
             raise Failure(f"--toggle {plan.toggle}: " + (
                 f"a reload does not change it. Use --set patched:{plan.toggle}=VALUE." if context
@@ -37,21 +30,40 @@ def _check_settings(plan: Plan, server: Session) -> None:
             server.reload(plan.toggle, arm.toggled or "")
 
 
-def check(plan: Plan, builds: Sequence[Side], pgbench: Path, scratch: Path) -> None:
-    cases = {(case.workload, case.protocol): case for case in plan.cases
-             if not workloads.is_ours(plan.workloads[case.workload])}
-    if not (cases or plan.toggle or plan.settings != SETTINGS
-            or any(arm.settings for arm in plan.arms)):
-        return
-    say("Trying the scripts and settings")
-    patched = next(arm for arm in plan.arms if arm.build == builds[-1].name)
-    with paths.scratch_dir(scratch) as home:
-        bench = Bench(plan, {side.name: side.install for side in builds}, pgbench,
-                      data.load(builds, pgbench, home, 1, plan.workloads.values()), home, home, {})
-        for case in cases.values() or plan.cases[:1]:
-            with bench.servers([replace(case, pool_mb=16, control=False)]) as servers:
-                _check_settings(plan, servers[patched.server])
-                with Pgbench(pgbench, 1, 1, 1, case.protocol).start(
-                        servers[patched.server].cluster, plan.workloads[case.workload],
-                        "--transactions=1") as run:
+def _milliseconds(bench: Bench, case: Case, workload: Workload) -> float:
+    """Run each of its scripts on each server. A rare slow one counts, or it would overrun turns."""
+    bench = replace(bench, plan=replace(bench.plan, workloads={case.workload: workload}))
+    pgbench = Pgbench(bench.pgbench, bench.plan.scale, 1, 1, workload.protocol or case.protocol)
+    times = []
+    with bench.servers([replace(case, control=False)]) as servers:
+        for part in workload.parts:
+            latencies = []
+            for server in servers.values():
+                with pgbench.start(server.cluster, replace(workload, name=part.name, parts=[part]),
+                                   "--transactions=3") as run:
                     run.wait(PATIENCE)
+                    latencies.append(run.figure("latency average ="))
+            times.append(statistics.fmean(latencies))
+    weights = [part.weight for part in workload.parts]
+    mean = sum(time * weight for time, weight in zip(times, weights)) / sum(weights)
+    return max(mean, max(times) / 2, workload.milliseconds)
+
+
+def tried(bench: Bench, workload: Workload, any_protocol: bool) -> Workload:
+    """With what running it has taught: its cost, whether it writes, and a protocol that works."""
+    case = min((case for case in bench.plan.cases if case.workload == workload.name),
+               key=lambda case: case.pool_mb)
+    try:
+        return replace(workload, milliseconds=_milliseconds(bench, case, workload))
+    except Failure as failure:
+        denied = all(re.search(r"--\s*writes:", part.script) for part in workload.parts)
+        if "read-only transaction" in str(failure) and not workload.writes and not denied:
+            found, lesson = tried(bench, replace(workload, writes=True), any_protocol), "writes"
+        elif any_protocol and not workload.protocol and "did not finish" not in str(failure):
+            # That is pgbench's default, in which a variable may stand anywhere in a statement.
+            found = tried(bench, replace(workload, protocol="simple"), False)
+            lesson = "cannot be prepared, so it runs with the simple protocol"
+        else:
+            raise
+    say(f"notice: workload {workload.name} {lesson}.")
+    return found

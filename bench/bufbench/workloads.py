@@ -4,24 +4,39 @@ from __future__ import annotations
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Sequence
 
+from bufscale import files
 from bufscale.cli import Failure
+
+from . import sysbench
 
 DIRECTORY = Path(__file__).resolve().parents[1] / "workloads"
 DEFAULT = ("select1", "select3", "join", "tpcb")
+QUICK = ("join", "range")
+MOST_WEIGHT = 1_000_000
 PROTOCOLS = ("prepared", "extended", "simple")
 
 _ASSIGNMENTS = r"([\w.]+=\S+\s*)+", "NAME=VALUE ..."
-_COUNT = r"[1-9][0-9]{0,5}", "a whole number"
+_COUNT = r"[1-9][0-9]{0,5}", "a whole number from 1 to 999999"
 _HEADER = {"title": (".+", "text"), "writes": ("yes|no", "yes or no"), "setup": (".+", "a file"),
            "connect": ("yes|no", "yes or no"),
            "protocol": ("|".join(PROTOCOLS), " or ".join(PROTOCOLS)),
            "set": _ASSIGNMENTS, "define": _ASSIGNMENTS, "clients": _COUNT, "locks": _COUNT,
-           "milliseconds": (r"[0-9]{1,6}(\.[0-9]+)?", "a number")}
+           "milliseconds": (r"[0-9]{1,6}(\.[0-9]+)?", "a number below a million")}
 _WRITES = r"\b(insert|update|delete|merge|create|drop|alter|truncate|vacuum|call|nextval)\b"
+
+
+@dataclass(frozen=True)
+class Part:
+    """A script that the user named: alone, or in a mix."""
+
+    name: str
+    weight: int
+    file: str
+    script: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,23 @@ class Workload:
     locks: int
     milliseconds: float
     connect: bool = False  # anew for each transaction
+    sysbench: bool = False  # the script is Lua
+    parts: list[Part] = field(default_factory=list)  # only the user's workloads have them
+    checksum: str = ""  # of all that their files say
+
+    def without_text(self) -> Workload:
+        """The user's SQL may hold rows or secrets, so results keep only where it is."""
+        return replace(self, script="", setup="", variables=[], parts=[
+            replace(part, script="") for part in self.parts]) if self.parts else self
+
+    def read_again(self) -> Workload:
+        """The reverse of without_text()."""
+        if not self.parts:
+            return self
+        now = _mixed([(Path(part.file), part.weight) for part in self.parts])
+        if now.checksum != self.checksum:
+            raise Failure(f"workload {self.name} has changed since the run began. Start a new run.")
+        return replace(now, name=self.name, writes=self.writes, protocol=self.protocol)
 
 
 def _text(file: Path) -> str:
@@ -77,37 +109,93 @@ def read(file: Path) -> Workload:
                     _text(file.parent / header["setup"]) if "setup" in header else "",
                     header.get("protocol"), int(header.get("clients", 1)),
                     int(header.get("locks", 1)), float(header.get("milliseconds", 0.1)),
-                    header.get("connect") == "yes")
+                    header.get("connect") == "yes", file.suffix == ".lua")
+
+
+def _mixed(weighted: Sequence[tuple[Path, int]]) -> Workload:
+    """The user's scripts as one workload, with the properties of them all."""
+    each = [read(file) for file, _ in weighted]
+    name = "+".join(one.name for one in each)
+    settings = list(dict.fromkeys(setting for one in each for setting in one.settings))
+    setups = dict.fromkeys(one.setup for one in each if one.setup)
+    protocols = {one.protocol for one in each if one.protocol}
+    if any(one.sysbench for one in each):
+        raise Failure(f"{name}: only pgbench scripts can be mixed or given by their path.")
+    if len(each) > 1 and (len(protocols) > 1 or len(
+            {setting.partition("=")[0] for setting in settings}) < len(settings)):
+        raise Failure(f"the scripts of {name} share their sessions, so their '-- set:' and "
+                      "'-- protocol:' lines must agree.")
+    title = ", ".join(f"{one.name}@{weight}" for one, (_, weight) in zip(each, weighted))
+    return Workload(
+        name, title if len(each) > 1 else each[0].title, "", any(one.writes for one in each),
+        settings, [variable for one in each for variable in one.variables], "".join(setups),
+        next(iter(protocols), None), max(one.clients for one in each),
+        max(one.locks for one in each), max(one.milliseconds for one in each),
+        any(one.connect for one in each), False,
+        [Part(one.name, weight, str(file.absolute()), one.script)
+         for one, (file, weight) in zip(each, weighted)], files.digest(each))
+
+
+def _files() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(DIRECTORY.glob("*.*"))}
 
 
 def names() -> list[str]:
-    return list(dict.fromkeys([*DEFAULT, *sorted(file.stem for file in DIRECTORY.glob("*.sql"))]))
+    return list(dict.fromkeys([*DEFAULT, *_files()]))
+
+
+def _file(name: str) -> Path:
+    """Of one of our workloads, or of the user's."""
+    if name not in names() and not re.search(r"[/.]", name) and not Path(name).is_file():
+        raise Failure(f"there is no workload {name!r}. Choose from: {', '.join(names())}; "
+                      "or give the path of a pgbench script.")
+    return _files().get(name, Path(name).expanduser())
 
 
 def find(name: str) -> Workload:
-    if name not in names():
-        raise Failure(f"there is no workload {name!r}. Choose from: {', '.join(names())}; "
-                      "or give the path of a pgbench script.")
-    return read(DIRECTORY / f"{name}.sql")
+    return read(_file(name)) if name in names() else _mixed([(_file(name), 1)])
 
 
-def choose(words: list[str]) -> list[Workload]:
+def _mix(text: str) -> Workload:
+    """As for pgbench, a weight is 1 unless given, and 0 leaves a script out."""
+    weighted = []
+    for item in filter(None, map(str.strip, text.split(","))):
+        name, _, weight = item.rpartition("@") if "@" in item and not Path(item).is_file() else (
+            item, "", "1")
+        if not re.fullmatch(r" *[0-9]{1,7}", weight) or int(weight) > MOST_WEIGHT:
+            raise Failure(f"--mix {item}: a weight is a whole number from 0 to {MOST_WEIGHT}.")
+        weighted += [(_file(name.strip()), int(weight))] * (int(weight) > 0)
+    if not 1 <= len(weighted) <= 128:  # pgbench's limit
+        raise Failure(f"--mix {text!r} needs from 1 to 128 scripts with a weight above 0.")
+    return _mixed(weighted)
+
+
+def choose(words: Sequence[str], mixes: Sequence[str] = ()) -> list[Workload]:
     """Each word is a script's path, or a list of names and paths."""
     chosen: dict[str, Workload] = {}
     for word in words:
         whole = word not in names() and (Path(word).is_file() or "," not in word and "/" in word)
         for item in [word] if whole else word.replace(",", " ").split() or [word]:
-            if item in ("all", "others"):
-                found = [find(name) for name in names() if item == "all" or name not in DEFAULT]
-            elif item not in names() and (re.search(r"[/.]", item) or Path(item).is_file()):
-                found = [read(Path(item))]
-            else:
-                found = [find(item)]
-            for workload in found:
+            several = [name for name in names() if item == "all" or name not in DEFAULT]
+            for workload in map(find, several if item in ("all", "others") else [item]):
                 if chosen.setdefault(workload.name, workload) != workload:
                     raise Failure(f"two workloads are named {workload.name!r}. Rename a script.")
+    for mix in map(_mix, mixes):
+        name = f"{mix.name}#{len(chosen) + 1}" if mix.name in chosen else mix.name
+        chosen[name] = replace(mix, name=name)
     return list(chosen.values())
 
 
-def is_ours(workload: Workload) -> bool:
-    return workload.name in names() and workload == find(workload.name)
+def need_accounts(chosen: Sequence[Workload]) -> bool:
+    """Whether to load pgbench's tables: not if all bring their own, and none names them."""
+    return not chosen or any(
+        not (one.setup or one.sysbench) or any("pgbench_" in text.lower() for text in (
+            one.script, one.setup, *(part.script for part in one.parts))) for one in chosen)
+
+
+def megabytes(chosen: Sequence[Workload], scale: int) -> int:
+    """A forecast of their tables' size. A setup may begin by giving its own, for each scale."""
+    each = 15 * need_accounts(chosen) + sysbench.MEGABYTES * any(one.sysbench for one in chosen)
+    return max(1, each * scale + sum(
+        int(said[1]) * scale if (said := re.match(r"-- megabytes: (\d{1,6})\n", setup))
+        else len(setup) >> 19 for setup in {one.setup for one in chosen}))

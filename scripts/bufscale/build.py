@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from . import files, git, packages, patches, paths, process, source
-from .cli import Failure, say
+from .cli import Failure, say, working
 from .cluster import Install
 
 # Every build is configured for this prefix, and finds its files relative to its programs.
@@ -30,6 +30,7 @@ _RELOCATABLE = ("--disable-rpath", "LDFLAGS_EX=-Wl,-rpath,'$$ORIGIN/../lib'",
 _DIRECTORY_FLAG = re.compile(r"--(prefix|exec-prefix|(?!sysconf)\w+dir)(=|$)")
 COMPILER_VARIABLES = ("CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "LIBS", "COPT", "PROFILE")
 _TEST_MODULES = ("src/test/modules/injection_points", "src/test/modules/test_bufscale")
+_OBJECTS = 1400  # in a whole build, roughly
 MANIFEST = "share/bufscale-files"
 
 
@@ -246,6 +247,11 @@ def _compile_and_install(build: Build, modules: Sequence[str]) -> None:
     shutil.rmtree(stage)
 
 
+def _progress(build: Build) -> str:
+    objects = sum(name.endswith(".o") for _, _, names in os.walk(build.build_dir) for name in names)
+    return f"compiling: {objects:,} of about {max(objects, _OBJECTS):,} objects are there"
+
+
 def relocated(name: str, content: files.Content, prefix: Path) -> files.Content:
     """An installed file as it must be under `prefix`. Only pkg-config's files name the place."""
     if not name.endswith(".pc"):
@@ -301,9 +307,11 @@ def ensure_build(spec: BuildSpec) -> Build:
             say(f"Building {label} in {slot}"
                 + ("" if build.build_dir.exists() else " (the first time takes minutes)"))
             started = time.monotonic()
-            _sync_source(build, wanted)
-            _configure(build)
-            _compile_and_install(build, _TEST_MODULES if spec.assertions else ())
+            with working(lambda: "configuring"):
+                _sync_source(build, wanted)
+                _configure(build)
+            with working(lambda: _progress(build)):
+                _compile_and_install(build, _TEST_MODULES if spec.assertions else ())
             built.write_text(build.identity)
             say(f"Built {label} in {time.monotonic() - started:.0f} s")
         if spec.prefix:

@@ -6,10 +6,13 @@ import contextlib
 import os
 import signal
 import sys
+import threading
+import time
 from types import FrameType
-from typing import Callable, NoReturn
+from typing import Callable, Iterator, NoReturn
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_TICK_SECONDS, _STATUS_SECONDS = 2.0, 15.0
 
 
 class Failure(Exception):
@@ -28,6 +31,51 @@ def say(text: str) -> None:
     """Report progress on standard error, which leaves standard output to results."""
     with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
         print(text, file=sys.stderr, flush=True)
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 120:
+        return f"{minutes / 60:.0f} hours"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+class StatusLine:
+    """At a terminal, one line that is drawn over. Elsewhere, a new line now and then."""
+
+    def __init__(self, quiet_seconds: float = 0) -> None:
+        self._next = time.monotonic() + quiet_seconds
+
+    def __enter__(self) -> StatusLine:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.show("")
+
+    def show(self, text: str) -> None:
+        if sys.stderr.isatty():  # without wrapping, or the line could not be drawn over
+            with contextlib.suppress(OSError):
+                print(f"\r\033[K\033[?7l{text}\033[?7h", end="", file=sys.stderr, flush=True)
+        elif text and time.monotonic() >= self._next:
+            self._next = time.monotonic() + _STATUS_SECONDS
+            say(text)
+
+
+@contextlib.contextmanager
+def working(status: Callable[[], str]) -> Iterator[None]:
+    """Show a status and the time so far, for as long as a `with` block lasts."""
+    def tick() -> None:
+        with StatusLine(_STATUS_SECONDS) as line:
+            while not done.wait(_TICK_SECONDS):
+                line.show(f"  {status()} ({clock(time.monotonic() - began)})")
+
+    began, done, thread = time.monotonic(), threading.Event(), threading.Thread(target=tick)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _interrupt(signum: int, _frame: FrameType | None) -> None:

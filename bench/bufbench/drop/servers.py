@@ -7,26 +7,25 @@ promoted for the other cases. So a pool is filled once for all of them.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import statistics
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Iterator, Mapping
 
 from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster, Install
 
-from .. import machine
-from ..micro.servers import Session, ask
+from .. import client, machine
+from ..client import Session
 from . import loads
 from .plan import CYCLES, HUGE, MANY, REPLAYS, Plan, Turn
 
 _MAX_FILLERS = 16
-_POLL_SECONDS = 0.0005
-_PATIENCE_SECONDS = 600
+_wait = functools.partial(client.wait, pause=0.0005, patience=600)
 
 
 @dataclass(frozen=True)
@@ -38,34 +37,8 @@ class Recording:
     segments: list[str]
 
 
-def _position(lsn: str) -> int:
-    high, low = lsn.split("/")
-    return int(high, 16) << 32 | int(low, 16)
-
-
-def _wait(what: str, done: Callable[[], bool]) -> float:
-    """Return the time at which it was seen."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not done():
-        if time.monotonic() > deadline:
-            raise Failure(f"waited {_PATIENCE_SECONDS} s in vain for {what}.")
-        time.sleep(_POLL_SECONDS)
-    return time.monotonic()
-
-
 def _copy(source: Path, target: Path) -> None:
     process.run(["cp", "-a", source, target], as_server=True)
-
-
-@contextlib.contextmanager
-def _session(cluster: Cluster, conninfo: str = "dbname=postgres") -> Iterator[Session]:
-    with contextlib.ExitStack() as stack:
-        yield Session(stack, [cluster.install.program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1",
-                              conninfo], cluster.log, cluster.env)
-
-
-def _value(session: Session, sql: str) -> str:
-    return ask([session], sql)[0]
 
 
 class Stage:
@@ -82,12 +55,13 @@ class Stage:
         with Cluster(install, home / "origin", self._settings) as origin:
             origin.initdb("--wal-segsize=1")
             origin.start()
-            origin.sql(loads.schema(self._tables))
-            self._filler, page_size, segment_pages = origin.sql(
+            client.ask(origin, loads.schema(self._tables))
+            self._filler, page_size, segment_pages = client.ask(
+                origin,
                 "SELECT pg_relation_filepath('filler'), current_setting('block_size'), setting "
                 "FROM pg_settings WHERE name = 'segment_size'").split("|")
             self._page_size, self._segment_pages = int(page_size), int(segment_pages)
-            first = origin.sql("SELECT pg_switch_wal() IS NULL; CHECKPOINT; "
+            first = client.ask(origin, "SELECT pg_switch_wal() IS NULL; CHECKPOINT; "
                                "SELECT pg_walfile_name(pg_current_wal_insert_lsn())").split()[-1]
             origin.stop()
             for segment in (origin.datadir / "pg_wal").glob("0*"):
@@ -100,35 +74,35 @@ class Stage:
     def _record(self, origin: Cluster, first: str) -> Iterator[tuple[str, Recording]]:
         for case in filter(self._plan.cases.__contains__, REPLAYS):
             mark = "SELECT pg_current_wal_insert_lsn();"
-            _, start, _, end, last = origin.sql(
-                f"{loads.cycles(case, loads.WARM_UP)} {mark} "
+            _, start, _, end, last = client.ask(
+                origin, f"{loads.cycles(case, loads.WARM_UP)} {mark} "
                 f"{loads.cycles(case, self._plan.cycles)} {mark} "
                 "SELECT pg_walfile_name(pg_switch_wal());").splitlines()
             names = sorted(path.name for path in (origin.datadir / "pg_wal").glob("0*"))
-            yield case, Recording(_position(start), _position(end),
+            yield case, Recording(client.position(start), client.position(end),
                                   [name for name in names if first <= name <= last])
             first = last + "+"
 
-    def take(self, turn: Turn, install: Install) -> dict[str, float]:
+    def take(self, turn: Turn, install: Install, settings: Mapping[str, str]) -> dict[str, float]:
         """The milliseconds of each case."""
         cases = self._plan.cases_for(turn.pool_mb, turn.full)
         data = self._home / "data"
         _copy(self._home / "template", data)
         (data / "standby.signal").touch()
         ms = {}
-        with Cluster(install, data, {**self._settings,
+        with Cluster(install, data, {**self._settings, **settings,
                                      "shared_buffers": f"{turn.pool_mb}MB"}) as cluster:
             cluster.log.unlink(missing_ok=True)
             cluster.start()
-            with _session(cluster) as session:
-                _value(session, "SELECT pg_wal_replay_pause();")
+            with Session(cluster) as session:
+                session.ask("SELECT pg_wal_replay_pause();")
                 if turn.full:
                     self._fill(cluster, turn.pool_mb * machine.MB // self._page_size)
                 for case, recording in self._recordings.items():
                     ms[case] = self._replay(cluster, session, recording)
-                if _value(session, "SELECT pg_promote();") != "t":
+                if session.ask("SELECT pg_promote();") != "t":
                     raise Failure(f"the standby was not promoted:\n{process.tail(cluster.log)}")
-                _value(session, "CHECKPOINT; SELECT 1;")
+                session.ask("CHECKPOINT")
                 for case in filter(cases.__contains__, (*CYCLES, MANY, HUGE)):
                     ms[case] = self._on_primary(session, case)
             cluster.stop("immediate")
@@ -142,7 +116,7 @@ class Stage:
         for segment in range(1, -(-pages // self._segment_pages)):
             os.link(first, f"{first}.{segment}")
         with contextlib.ExitStack() as stack:
-            sessions = [stack.enter_context(_session(cluster))
+            sessions = [stack.enter_context(Session(cluster))
                         for _ in machine.cpus()[:_MAX_FILLERS]]
             for i, session in enumerate(sessions):
                 session.send("SELECT pg_prewarm('filler', 'buffer', 'main', "
@@ -150,22 +124,21 @@ class Stage:
                              f"{pages * (i + 1) // len(sessions) - 1});")
             for session in sessions:
                 session.receive()
-            unused = int(_value(sessions[0],
-                                "SELECT buffers_unused FROM pg_buffercache_summary();"))
+            unused = int(sessions[0].ask("SELECT buffers_unused FROM pg_buffercache_summary();"))
         if unused > pages // 100:
             raise Failure(f"{unused:,} of {pages:,} buffers are unused after filling the pool.")
 
     def _replay(self, cluster: Cluster, session: Session, recording: Recording) -> float:
-        _value(session, "SELECT pg_wal_replay_pause();")
+        session.ask("SELECT pg_wal_replay_pause();")
         _wait("replay to pause",
-              lambda: _value(session, "SELECT pg_get_wal_replay_pause_state();") == "paused")
+              lambda: session.ask("SELECT pg_get_wal_replay_pause_state();") == "paused")
         for name in recording.segments:
             _copy(self._home / "origin/pg_wal" / name, cluster.datadir / "pg_wal" / name)
 
         # A replication connection tells the position without a snapshot, for which replay waits.
-        with _session(cluster, "replication=true") as watcher:
+        with Session(cluster, None, "replication=true") as watcher:
             def position() -> int:
-                return _position(_value(watcher, "IDENTIFY_SYSTEM;").split("|")[2])
+                return client.position(watcher.ask("IDENTIFY_SYSTEM;").split("|")[2])
 
             position()
             session.send("SELECT pg_wal_replay_resume();")
@@ -176,10 +149,10 @@ class Stage:
 
     def _on_primary(self, session: Session, case: str) -> float:
         if case == HUGE:
-            return float(_value(session, loads.drop(["filler"])))
+            return float(session.ask(loads.drop(["filler"])))
         if case == MANY:
-            _value(session, f"{loads.row_in_each(self._tables)} SELECT 1;")
+            session.ask(loads.row_in_each(self._tables))
             names = [f"many_{i + 1}" for i in range(self._tables)]
-            return float(_value(session, loads.drop(names)))
-        times = _value(session, loads.cycles(case, loads.WARM_UP + self._plan.cycles, hurry=True))
+            return float(session.ask(loads.drop(names)))
+        times = session.ask(loads.cycles(case, loads.WARM_UP + self._plan.cycles, hurry=True))
         return statistics.median(map(float, times.split()[loads.WARM_UP:]))

@@ -6,8 +6,8 @@ import statistics
 from dataclasses import dataclass
 from typing import Mapping, Sequence
 
-from .. import stats
-from ..report import columns, size
+from .. import report, stats
+from ..report import size
 from .plan import Plan, Turn
 
 
@@ -50,18 +50,24 @@ def summarise(plan: Plan, measured: Sequence[Measured], baseline: str) -> list[S
     return summaries
 
 
-def _cells(estimate: stats.Estimate | None) -> list[str]:
-    if estimate is None:
-        return ["", ""]
-    return [f"{estimate.median:.2f}",
-            "{:.2f} to {:.2f}".format(*estimate.interval) if estimate.interval else "none"]
+def _where(one: Summary) -> list[str]:
+    return [one.case, size(one.pool_mb), "full" if one.full else "empty"]
 
 
-def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> str:
+def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
+    return list(report.conclude([report.Finding(", ".join(_where(one)), one.speedup,
+                                                report.shown(one.speedup)) for one in summaries],
+                                "patched", baseline))
+
+
+def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> report.Table:
     rows = [["case", "pool", "state", f"{baseline} ms", "patched ms", "speed-up", "95% interval",
-             "growth", "95% interval"]]
-    rows += [[one.case, size(one.pool_mb), "full" if one.full else "empty",
-              f"{one.ms[baseline]:,.3f}", f"{one.ms['patched']:,.3f}",
-              *_cells(one.speedup), *_cells(one.growth.get("patched"))] for one in summaries]
-    return (f"{columns(rows)}\n\nTimes are medians. Growth is the patched server's time over its "
-            f"own with {size(plan.small_mb)}. An interval takes {stats.MIN_BLOCKS} blocks.")
+             "verdict", "growth", "95% interval", "note"]]
+    rows += [[*_where(one), f"{one.ms[baseline]:,.3f}", f"{one.ms['patched']:,.3f}",
+              *report.ratio_cells(one.speedup),
+              *(report.ratio_cells(one.growth["patched"])[:2] if one.growth else ["", ""]),
+              report.disagreement(one.ms[baseline], one.ms["patched"], one.speedup.median)]
+             for one in summaries]
+    return report.noted("Dropping and truncating", rows,
+                        "Times are medians. Growth is the patched server's time over its own with "
+                        f"{size(plan.small_mb)}. {report.INTERVALS}")

@@ -3,108 +3,64 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
-import re
+import itertools
 import sys
 from array import array
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from bufscale import packages, paths
+from bufscale import packages
 from bufscale.cli import Failure, run_main, say
 
-from .. import machine, options, results, sides
+from .. import command, machine, options, room, sides
+from ..machine import PAGE_SIZE, PAGES_PER_MB
+from ..options import ListOf, Number, Pages, Size, Whole
 from . import cases, servers, tables, timing, traces
-from .servers import PAGE_SIZE, Server
-
-VERSION = 1
-_FILE = "micro.json"
-
-
-def _words(text: str) -> list[str]:
-    return re.split(r"[,\s]+", text.strip())
-
-
-def _counts(text: str) -> list[int]:
-    return sorted({options.count(word) for word in _words(text)})
-
-
-def _pages(text: str) -> int:
-    return (options.megabytes(text) << 20) // PAGE_SIZE
-
-
-def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0.001 <= float(text) <= 10:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds from 0.001 to 10")
-
-
-def _setting(text: str) -> tuple[str, str]:
-    match = re.fullmatch(r"([A-Za-z_][\w.]*)=(.*)", text, re.ASCII)
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    if match[1].lower() in ("shared_buffers", "max_connections"):
-        raise argparse.ArgumentTypeError(f"{match[1]} follows from --pool and --processes")
-    return match[1].lower(), match[2]
+from .servers import Server
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    flags = options.parser("bench/run.sh micro", __doc__,
-                           "docs/microbenchmarks.md explains the cases.")
-    add = flags.add_argument
-    add("--case", type=_words, action="extend", metavar="NAME[,NAME]",
-        help=f"from {', '.join(case.name for case in cases.CASES)}; 'hit*' stands for all that "
-             "begin so (default: all, or none if a trace is given)")
-    add("--processes", type=_counts, metavar="N[,N]", help="default: 1, and one for each CPU")
-    add("--pool", type=_pages, default="2GB", metavar="SIZE", help="default: 2GB")
-    add("--blocks", type=options.count, default=8, metavar="N",
-        help="starts of the servers (default: 8)")
-    add("--rounds", type=options.count, default=6, metavar="N",
-        help="for each case in each block (default: 6)")
-    add("--duration", type=_seconds, default=0.04, metavar="SECONDS",
-        help="of one turn in a round (default: 0.04)")
-    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE",
-        help="a setting for both servers")
-    add("--trace", type=Path, nargs="+", action="extend", default=[], metavar="FILE",
-        help="page traces to replay for miss ratios")
-    add("--trace-pools", type=_counts, default="1024,4096,16384", metavar="PAGES[,PAGES]",
-        help="the pools to replay them in (default: 1024,4096,16384)")
+    flags = options.Parser("bench/run.sh micro", __doc__, "microbenchmarks")
+    flags.add("--case", ListOf(str), "LIST",
+              f"from {', '.join(case.name for case in cases.CASES)}; 'hit*' stands for all that "
+              "begin so (default: all, or none if a trace is given)", action="extend")
+    flags.add("--processes", ListOf(Whole(1, 4096)), "LIST", "1 and one for each CPU, unless given")
+    flags.add("--pool", Size(16), "SIZE", "shared_buffers", "2GB")
+    flags.add("--blocks", options.BLOCKS, "N", "starts of the servers", 8)
+    flags.add("--rounds", options.ROUNDS, "N", "for each case in each block", 6)
+    flags.add("--duration", Number(0.001, 10), "SECONDS", "of one turn in a round", 0.04)
+    flags.add("--trace", Path, "FILE", "page traces to replay for miss ratios", [], nargs="+",
+              action="extend")
+    flags.add("--trace-pools", ListOf(Pages(16, 1 << 30)), "LIST",
+              "the pools to replay them in, in pages", "1024,4096,16384")
     args = flags.parse_args(argv)
-    if args.trace_pools[0] < 16:
-        flags.error("--trace-pools: a pool has at least 16 pages")
+    if any(name == "max_connections" for _, name, _ in args.set or []):
+        flags.error("--set: max_connections follows from --processes")
     return args
 
 
 def make_plan(args: argparse.Namespace) -> timing.Plan:
     cpus = machine.cpus()[::-1]  # the first usually serves more interrupts
-    processes = args.processes or sorted({1, len(cpus)})
+    processes = sorted(args.processes or {1, len(cpus)})
     if processes[-1] > len(cpus):
         raise Failure(f"--processes {processes[-1]} is more than the {len(cpus)} CPU(s) here, "
                       "and would time the scheduler.")
     plan = timing.Plan(cases.choose(args.case or ([] if args.trace else ["*"])), processes,
-                       cpus[:processes[-1]], args.pool, args.blocks, args.rounds, args.duration)
+                       cpus[:processes[-1]], args.pool * PAGES_PER_MB, args.blocks, args.rounds,
+                       args.duration)
     pools = [plan.small_pool_pages if case.small_pool else plan.pool_pages for case in plan.cases]
-    needed = 2.2 * PAGE_SIZE * max(pools + (args.trace_pools if args.trace else []))
-    if needed > machine.available_memory():
-        raise Failure(f"the two servers need {needed / machine.MB:,.0f}MB of memory, and "
-                      f"{machine.available_memory() // machine.MB:,}MB is available. "
-                      "Give a smaller --pool or --trace-pools.")
+    room.require_memory(int(2.2 * PAGE_SIZE * max(pools + args.trace_pools * bool(args.trace))))
     return plan
 
 
-def _replay(trace: Path, pages: array[int], pools: Sequence[int], running: Mapping[str, Server],
-            scratch: Path) -> Iterator[tables.Replay]:
-    for name in running:
-        (scratch / name / "trace").write_bytes(pages.tobytes())
-    for pool in pools:
-        say(f"Replaying {trace} in {pool:,} pages")
-        misses = {"optimum": traces.optimal_misses(pages, pool)}
-        for name, server in running.items():
-            with server.backends(pool, machine.cpus()[-1:]) as sessions:
-                misses[name] = int(servers.ask(sessions, "SELECT micro_replay('../trace');")[0])
-        yield tables.Replay(str(trace), len(pages), max(pages) + 1, pool, misses)
+def _replay(trace: Path, pages: array[int], pool: int,
+            running: Mapping[str, Server]) -> tables.Replay:
+    misses = {"optimum": traces.optimal_misses(pages, pool)}
+    for name, server in running.items():
+        with server.backends(pool, machine.cpus()[-1:]) as sessions:
+            misses[name] = server.replay(sessions[0], pages)
+    return tables.Replay(str(trace), len(pages), max(pages) + 1, pool, misses)
 
 
 def _with_yardsticks(plan: timing.Plan, patched: sides.Side) -> timing.Plan:
@@ -114,7 +70,7 @@ def _with_yardsticks(plan: timing.Plan, patched: sides.Side) -> timing.Plan:
     if servers.has_hints(patched.install):
         packages.require(servers.LIBURCU)
         return plan
-    say("The patched server has no buf_hints.h: its lookups use dynahash, and cds_lfht is left out")
+    say("The patched server has no hints: its lookups use dynahash, and cds_lfht is left out")
     return dataclasses.replace(plan, cases=[
         dataclasses.replace(case, yardstick=None) if case.yardstick == cases.LFHT else case
         for case in plan.cases])
@@ -122,50 +78,36 @@ def _with_yardsticks(plan: timing.Plan, patched: sides.Side) -> timing.Plan:
 
 def main() -> None:
     args = parse(sys.argv[1:])
-    results.check_unused(args.out, _FILE)
-    plan = make_plan(args)
-    references = {trace: traces.read(trace) for trace in args.trace}
-    packages.require(packages.program("cc", "gcc", "gcc"), packages.program("make"))
-    compared = sides.prepare(args.baseline, args.patched, args.source, third=False)
-    for side in compared:
-        servers.check_major(side.install)
-    plan = _with_yardsticks(plan, compared[-1])
-
-    rounds: list[timing.Round] = []
-    replays: list[tables.Replay] = []
-    record = {"version": VERSION, "started": results.now(),
-              "arguments": sys.argv[1:], "machine": machine.describe(),
-              "sides": {side.name: side.describe() for side in compared},
-              "plan": {**vars(plan), "cases": [case.name for case in plan.cases],
-                       "small_pool_pages": plan.small_pool_pages, "settings": dict(args.set)},
-              "summary": None, "replays": replays, "rounds": rounds}
-
-    with paths.scratch_dir() as scratch:
-        say("Building the module for each side")
-        running = {side.name: Server(side.install, scratch / side.name, dict(args.set))
-                   for side in compared}
+    with command.Run(args, "micro") as run:
+        plan = make_plan(args)
+        references = {trace: traces.read(trace) for trace in args.trace}
+        run.announce(f"{plan.blocks} block(s) of {len(plan.cases)} case(s), and "
+                     f"{len(references)} trace(s)")
+        builds = run.build(sides.STOCK_MAJOR)
+        plan = _with_yardsticks(plan, builds[-1])
+        running = servers.prepare(builds, run.scratch, run.settings)
         if any(case.small_pool for case in plan.cases):
-            servers.sparse_file(scratch / "pages", plan.small_pool_pages)
+            servers.sparse_file(run.scratch / "pages", plan.small_pool_pages)
             for server in running.values():
-                server.link_relations(scratch / "pages")
-        file = results.new_file(args.out, _FILE)
-        timer = timing.Timer(plan, running)
-        for block in range(plan.blocks if plan.cases else 0):
-            left = plan.seconds() * (1 - block / plan.blocks)
-            say(f"block {block + 1}/{plan.blocks}, about {left:.0f} s left")
-            rounds += list(timer.block(block))
-            results.save(file, record)
-        for trace, pages in references.items():
-            replays += _replay(trace, pages, args.trace_pools, running, scratch)
-            results.save(file, record)
+                server.link_relations(run.scratch / "pages")
 
-    record["summary"] = summaries = tables.summarise(rounds)
-    results.save(file, record)
-    if summaries:
-        print(f"\n{tables.timings(summaries, compared[0].name)}")
-    if replays:
-        print(f"\n{tables.miss_ratios(replays, compared[0].name)}")
-    print(f"The raw results are in {file}")
+        rounds: list[timing.Round] = []
+        replays: list[tables.Replay] = []
+        run.record.update(rounds=rounds, replays=replays, plan={
+            **vars(plan), "cases": [case.name for case in plan.cases],
+            "small_pool_pages": plan.small_pool_pages, "settings": run.settings["patched"]})
+        timer = timing.Timer(plan, running)
+        for block in run.steps(range(plan.blocks if plan.cases else 0),
+                               lambda block: f"block {block + 1}/{plan.blocks}"):
+            rounds += timer.block(block)
+        for trace, pool in run.steps(list(itertools.product(references, sorted(args.trace_pools))),
+                                     lambda step: "{} in {:,} pages".format(*step)):
+            replays.append(_replay(trace, references[trace], pool, running))
+
+        summaries, baseline = tables.summarise(rounds), builds[0].name
+        made = [tables.timings(summaries, baseline), tables.miss_ratios(replays, baseline)]
+        run.finish(summaries, [table for table in made if table.rows[1:]],
+                   tables.conclusion(summaries, baseline) if summaries else [])
 
 
 if __name__ == "__main__":

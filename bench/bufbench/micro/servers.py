@@ -1,22 +1,24 @@
-"""Each side's module and data directory, and conversations with the processes that measure."""
+"""Each side's module and data directory, and the processes that measure."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import shutil
-import subprocess
+from array import array
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from bufscale import packages, paths, process
-from bufscale.cli import Failure
+from bufscale.cli import say
 from bufscale.cluster import Cluster, Install
 
-PAGE_SIZE = 8192
+from ..client import Pipe, Session, ask, ask_all
+from ..machine import PAGE_SIZE
+from ..sides import Side
+
 LIBURCU = packages.header("urcu/rculfhash.h", "liburcu-dev", "userspace-rcu-devel")
 
-_MAJOR = 18
 _FILE_RELATIONS = range(1_000_000, 1_000_064)  # as in pages.c
 _DATABASE_DIRECTORY = "base/5"  # of the database "postgres"
 _FUNCTIONS = {"micro_prepare(text)": "void", "micro_turn(text, int, int, int8, int8)": "text",
@@ -25,42 +27,6 @@ _FUNCTIONS = {"micro_prepare(text)": "void", "micro_turn(text, int, int, int8, i
 # Without huge pages, since the yardstick has none.
 _SETTINGS = {"shared_preload_libraries": "bufmicro", "fsync": "off", "autovacuum": "off",
              "checkpoint_timeout": "1d", "jit": "off", "huge_pages": "off"}
-
-
-class Session:
-    """A process that answers each line with a line."""
-
-    def __init__(self, stack: contextlib.ExitStack, command: process.Command, log: Path,
-                 env: Mapping[str, str] | None = None) -> None:
-        self._log = log
-        with log.open("ab") as errors:
-            child = stack.enter_context(process.spawn(
-                command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=errors))
-        assert child.stdin and child.stdout
-        self._input, self._output = child.stdin, child.stdout
-
-    def send(self, line: str) -> None:
-        with contextlib.suppress(BrokenPipeError):  # receive() tells why
-            os.write(self._input.fileno(), f"{line}\n".encode())
-
-    def receive(self) -> str:
-        if line := self._output.readline():
-            return line.strip()
-        raise Failure(f"a measuring process failed. Its log ends:\n{process.tail(self._log)}")
-
-
-def ask(sessions: Sequence[Session], line: str) -> list[str]:
-    """Have all of them work at once."""
-    for session in sessions:
-        session.send(line)
-    return [session.receive() for session in sessions]
-
-
-def check_major(install: Install) -> None:
-    if install.major != _MAJOR:
-        raise Failure(f"{install.prefix} is PostgreSQL {install.version}, and the "
-                      f"microbenchmarks' module is written for {_MAJOR}.")
 
 
 def has_hints(install: Install) -> bool:
@@ -89,13 +55,18 @@ class Server:
         with Cluster(install, home / "data", self._settings) as cluster:
             cluster.initdb()
             cluster.start()
-            cluster.sql("".join(f"CREATE FUNCTION {name} RETURNS {result} STRICT LANGUAGE C "
-                                "AS 'bufmicro';" for name, result in _FUNCTIONS.items()))
+            ask(cluster, "".join(f"CREATE FUNCTION {name} RETURNS {result} STRICT LANGUAGE C "
+                                 "AS 'bufmicro';" for name, result in _FUNCTIONS.items()))
 
     def _make(self, target: str) -> None:
         process.run(["make", "-s", f"PG_CONFIG={self._install.program('pg_config')}",
                      "with_llvm=no", "autodepend=", target], cwd=self._home,
                     env={"MAKEFLAGS": "", "MAKELEVEL": "0"})
+
+    def replay(self, session: Session, pages: array[int]) -> int:
+        """The misses on a trace."""
+        (self._home / "trace").write_bytes(pages.tobytes())
+        return int(session.ask("SELECT micro_replay('../trace')"))
 
     def link_relations(self, file: Path) -> None:
         """Let one file be every relation that the misses read."""
@@ -111,18 +82,20 @@ class Server:
         with contextlib.ExitStack() as stack:
             cluster = stack.enter_context(Cluster(self._install, self._home / "data", settings))
             cluster.start()
-            psql = [str(self._install.program("psql")), "-XAtq", "-v", "ON_ERROR_STOP=1"]
-            sessions = [Session(stack, psql, cluster.log, cluster.env) for _ in cpus]
-            for pid, cpu in zip(ask(sessions, "SELECT pg_backend_pid();"), cpus):
+            sessions = [stack.enter_context(Session(cluster)) for _ in cpus]
+            for pid, cpu in zip(ask_all(sessions, "SELECT pg_backend_pid()"), cpus):
                 os.sched_setaffinity(int(pid), [cpu])
             yield sessions
 
-    @contextlib.contextmanager
-    def lfht(self, keys: int, cpus: Sequence[int]) -> Iterator[Session]:
+    def lfht(self, keys: int, cpus: Sequence[int]) -> Pipe:
         """Start the program that measures cds_lfht with this side's hash function."""
         self._make("lfht")
-        with contextlib.ExitStack() as stack:
-            session = Session(stack, [self._home / "lfht", *map(str, [keys, *cpus])],
-                              self._home / "lfht.log")
-            session.receive()
-            yield session
+        return Pipe([self._home / "lfht", *map(str, [keys, *cpus])])
+
+
+def prepare(builds: Sequence[Side], scratch: Path,
+            settings: Mapping[str, Mapping[str, str]]) -> dict[str, Server]:
+    packages.require(packages.program("cc", "gcc", "gcc"), packages.program("make"))
+    say("Building the module for each side")
+    return {side.name: Server(side.install, scratch / side.name, settings.get(side.name, {}))
+            for side in builds}

@@ -6,8 +6,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Sequence
 
-from .. import stats
-from ..report import columns
+from .. import report, stats
 from .cases import FLOOR
 from .timing import Round
 
@@ -46,30 +45,31 @@ def summarise(rounds: Sequence[Round]) -> list[Summary]:
     return summaries
 
 
-def _speedup(estimate: stats.Estimate) -> list[str]:
-    if estimate.interval is None:
-        return [f"{estimate.median:.3f}", "none", "?"]
-    low, high = estimate.interval
-    return [f"{estimate.median:.3f}", f"{low:.3f} to {high:.3f}", "~" if low <= 1 <= high else ""]
+def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
+    return list(report.conclude([
+        report.Finding(f"{one.case} with {one.processes} process(es)", one.speedups[baseline],
+                       report.shown(one.speedups[baseline])) for one in summaries],
+        "patched", baseline))
 
 
-def timings(summaries: Sequence[Summary], baseline: str) -> str:
-    rows = [["case", "processes", "against", "its ns", "patched ns", "speed-up", "95% interval", "",
-             "floor ns"]]
+def timings(summaries: Sequence[Summary], baseline: str) -> report.Table:
+    rows = [["case", "processes", "against", "its ns", "patched ns", "speed-up", "95% interval",
+             "verdict", "floor ns", "note"]]
     for one in summaries:
-        floor = f"{one.ns[FLOOR]:,.1f}" if FLOOR in one.ns else ""
+        floor, ours = f"{one.ns[FLOOR]:,.1f}" if FLOOR in one.ns else "", one.ns["patched"]
         for rival in sorted(one.speedups, key=lambda name: name != baseline):
             rows.append([one.case, str(one.processes), rival, f"{one.ns[rival]:,.1f}",
-                         f"{one.ns['patched']:,.1f}", *_speedup(one.speedups[rival]), floor])
-    return (f"{columns(rows)}\n\nTimes are medians, for one operation in one process. ~ means no "
-            f"difference shown, and ? fewer than the {stats.MIN_BLOCKS} blocks of a verdict.")
+                         f"{ours:,.1f}", *report.ratio_cells(one.speedups[rival]), floor,
+                         report.disagreement(one.ns[rival], ours, one.speedups[rival].median)])
+    return report.noted("Operations", rows, "Times are medians, for one operation in one process. "
+                        + report.INTERVALS)
 
 
-def miss_ratios(replays: Sequence[Replay], baseline: str) -> str:
+def miss_ratios(replays: Sequence[Replay], baseline: str) -> report.Table:
     names = (baseline, "patched", "optimum")
     rows = [["trace", "pool pages", *names, *(f"{name}/{baseline}" for name in names[1:])]]
     rows += [[one.trace, f"{one.pool_pages:,}",
               *(f"{one.misses[name] / one.references:.4f}" for name in names),
               *(f"{one.misses[name] / one.misses[baseline]:.3f}" for name in names[1:])]
              for one in replays]
-    return f"{columns(rows)}\n\nFigures are miss ratios, from a cold start."
+    return report.Table("Traces", rows, "Figures are miss ratios, from a cold start.")

@@ -11,8 +11,10 @@ from typing import Iterator, Mapping, Sequence
 
 from bufscale.cli import Failure
 
+from ..client import Pipe, Session, ask_all
+from ..machine import PAGES_PER_MB
 from .cases import FLOOR, LFHT, SLOWEST_MISS, Case
-from .servers import PAGE_SIZE, Server, Session, ask
+from .servers import Server
 
 _LEAD_IN = 0.25  # of a turn's length, run before it and not measured
 
@@ -29,18 +31,10 @@ class Plan:
 
     @property
     def small_pool_pages(self) -> int:
-        return min(self.pool_pages, (128 << 20) // PAGE_SIZE)
+        return min(self.pool_pages, 128 * PAGES_PER_MB)
 
     def processes_for(self, case: Case) -> list[int]:
         return self.processes if case.several else [1]
-
-    def seconds(self) -> float:
-        """A forecast, in which filling 1GB of a pool takes a second and a half."""
-        turns = sum(len(self.processes_for(case)) * (3 if case.yardstick else 2)
-                    for case in self.cases if case.name != SLOWEST_MISS)
-        fills = any(case.name in ("hit-random", SLOWEST_MISS) for case in self.cases)
-        return self.blocks * (turns * self.rounds * self.duration * (1 + _LEAD_IN) + 1
-                              + fills * 3 * self.pool_pages * PAGE_SIZE / (1 << 30))
 
 
 @dataclass(frozen=True)
@@ -59,6 +53,7 @@ class Timer:
     plan: Plan
     servers: Mapping[str, Server]
     _orders: dict[tuple[str, int], list[tuple[str, ...]]] = field(default_factory=dict)
+    _lfht: Pipe = field(init=False)
 
     def block(self, block: int) -> Iterator[Round]:
         for small, group in itertools.groupby(self.plan.cases, lambda case: case.small_pool):
@@ -69,8 +64,8 @@ class Timer:
                     name: stack.enter_context(self.servers[name].backends(pages, self.plan.cpus))
                     for name in random.sample(list(self.servers), len(self.servers))}
                 if any(case.yardstick == LFHT for case in cases):
-                    sessions[LFHT] = [stack.enter_context(
-                        self.servers["patched"].lfht(pages, self.plan.cpus))]
+                    self._lfht = self.servers["patched"].lfht(pages, self.plan.cpus)
+                    stack.enter_context(self._lfht).line()  # it says when its table is full
                 for case in cases:
                     yield from (self._slowest_miss(block, case, sessions)
                                 if case.name == SLOWEST_MISS else
@@ -89,17 +84,16 @@ class Timer:
         """One round, since only one can hold the first misses after the pool fills."""
         order = self._order(case, 1)
         for step in ("SELECT micro_slowest_miss();", "SELECT micro_heat();"):  # see pages.c
-            ask([sessions[name][0] for name in order], step)
+            ask_all([sessions[name][0] for name in order], step)
         yield Round(case.name, 1, block, order, {
-            name: float(ask(sessions[name][:1], "SELECT micro_slowest_miss();")[0])
-            for name in order})
+            name: float(sessions[name][0].ask("SELECT micro_slowest_miss()")) for name in order})
 
     def _rounds(self, block: int, case: Case,
                 sessions: Mapping[str, list[Session]]) -> Iterator[Round]:
         # The first backends fill their servers at once, so that none gets the better memory.
         for workers in (slice(1), slice(1, max(self.plan.processes_for(case)))):
-            ask([session for name in self.servers for session in sessions[name][workers]],
-                f"SELECT micro_prepare('{case.name}');")
+            ask_all([session for name in self.servers for session in sessions[name][workers]],
+                    f"SELECT micro_prepare('{case.name}');")
         for processes in self.plan.processes_for(case):
             for _ in range(self.plan.rounds):
                 order = self._order(case, processes)
@@ -112,7 +106,8 @@ class Timer:
         start = time.monotonic_ns() + int(length * _LEAD_IN) + 100_000 * processes
         stop = start + int(length)
         if name == LFHT:
-            answers = ask(sessions[LFHT], f"{case.name} {processes} {start} {stop}")
+            self._lfht.write(f"{case.name} {processes} {start} {stop}\n".encode())
+            answers = [self._lfht.line()]
         else:
             load = f"{case.name}-{FLOOR}" if name == FLOOR else case.name
             workers = sessions[next(iter(self.servers)) if name == FLOOR else name][:processes]

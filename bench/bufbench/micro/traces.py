@@ -2,53 +2,22 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import gzip
 import heapq
 import io
-import lzma
 import re
-import subprocess
 import sys
-import zlib
 from array import array
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, Sequence
+from typing import Iterable, Iterator, Sequence
 
-from bufscale import packages
 from bufscale.cli import Failure
+
+from .. import unpack
 
 _MAX_REFERENCES = 100_000_000
 _MAX_RUN = 1 << 20  # of blocks on one line: 8GB
 _LINE = re.compile(r"\s*(\d{1,20})\s+(\d{1,20})\s+\d+\s+\d+\s*", re.ASCII)
-
-
-def _unzstd(data: bytes) -> bytes:
-    packages.require(packages.program("zstd"))
-    result = subprocess.run(["zstd", "-dcq"], input=data, capture_output=True)
-    if result.returncode != 0:
-        raise ValueError(result.stderr.decode(errors="replace").rpartition(" : ")[2].strip())
-    return result.stdout
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\x1f\x8b\x08": gzip.decompress, b"\xfd7zXZ\0": lzma.decompress, b"BZh": bz2.decompress,
-    b"\x28\xb5\x2f\xfd": _unzstd}
-
-
-def _content(path: Path) -> bytes:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise Failure(f"cannot read the trace {path}: {error.strerror}.") from None
-    for magic, decompress in _DECOMPRESSORS.items():
-        if data.startswith(magic):
-            try:
-                return decompress(data)
-            except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
-                raise Failure(f"cannot decompress {path}: {error}") from None
-    return data
 
 
 def _text_keys(path: Path, data: bytes) -> Iterator[int]:
@@ -81,10 +50,12 @@ def _binary_keys(path: Path, data: bytes) -> Iterable[int]:
 
 def read(path: Path) -> array[int]:
     """A trace's references, with the pages numbered from 0 as they first appear."""
-    binary = re.search(r"\.trace(\.(gz|xz|bz2|zst))?$", path.name, re.IGNORECASE)
+    binary = re.search(r"\.trace(\.(gz|xz|bz2|zst|lz4))?$", path.name, re.IGNORECASE)
     numbers: dict[int, int] = {}
     pages = array("I")
-    for key in (_binary_keys if binary else _text_keys)(path, _content(path)):
+    with unpack.opened(path) as stream:
+        content = stream.read()
+    for key in (_binary_keys if binary else _text_keys)(path, content):
         pages.append(numbers.setdefault(key, len(numbers)))
         if len(pages) > _MAX_REFERENCES:
             raise Failure(f"{path} has over {_MAX_REFERENCES:,} references. Pass a part of it.")

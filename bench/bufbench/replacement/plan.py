@@ -7,21 +7,21 @@ import fnmatch
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Sequence
 
 from bufscale.cli import Failure
 
-from .. import machine, options, stats
-from ..flags import _list_of, _one_of, _setting, _toggle
-from ..micro.servers import PAGE_SIZE
+from .. import command, options, room, stats
+from ..machine import PAGE_SIZE
+from ..options import ListOf, OneOf, Pages, Whole
 from ..sides import Side
 from . import loads
 
 PARTS = ("traces", "synthetic", "sql", "writes")
 PATCHED = "patched"
 
-_POOL_PAGES = range(128, (1 << 21) + 1)  # above that, streams would run out of block numbers
-_MOST_BACKENDS = 64
+_POOL = Pages(128, 1 << 21)  # above that, streams would run out of block numbers
+_BACKENDS = Whole(1, 64)
 _PAGES_PER_SCALE = 1900  # of pgbench's accounts and their index
 
 Counts = dict[str, float]  # what one side did, by the name of the measure
@@ -50,63 +50,34 @@ class Trace:
     pools: list[int]  # empty for the default
 
 
-def _pool(text: str) -> int:
-    if not text.isdecimal() or int(text) not in _POOL_PAGES:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number of pages from {_POOL_PAGES[0]} to {_POOL_PAGES[-1]}")
-    return int(text)
-
-
-def _backends(text: str) -> int:
-    if options.count(text) > _MOST_BACKENDS:
-        raise argparse.ArgumentTypeError(f"{text} is more than {_MOST_BACKENDS}")
-    return int(text)
-
-
 def _trace(text: str) -> Trace:
     match = re.fullmatch(r"(.+):([^/:]*)", text)
     if not match or Path(text).exists():
         return Trace(Path(text), [])
-    return Trace(Path(match[1]), _list_of(_pool)(match[2]))
+    return Trace(Path(match[1]), ListOf(_POOL)(match[2]))
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    flags = options.parser("bench/run.sh replacement", "Count the misses and the writes of the "
-                           "patched server against those of stock PostgreSQL.",
-                           "docs/replacement-benchmark.md explains the parts and their loads.")
-    options.add_scale(flags, "5; it applies to sql and writes")
-    flags.set_defaults(scale=5)
-    add = flags.add_argument
-    add("--part", type=_list_of(_one_of(PARTS)), action="extend", metavar="LIST",
-        help=f"from {', '.join(PARTS)} (default: all; traces only if one is given)")
-    add("--load", type=_list_of(str), action="extend", metavar="LIST",
-        help="names of loads and of traces' files, or patterns such as 'jump*' (default: all)")
-    add("--trace", type=_trace, nargs="+", action="extend", default=[],
-        metavar="FILE[:PAGES,PAGES]", help="page traces, each with the pools to replay it in")
-    add("--trace-pools", type=_list_of(_pool), default="1024,4096,16384", metavar="LIST",
-        help="in pages, for the traces that name none (default: 1024,4096,16384)")
-    add("--synthetic-pools", type=_list_of(_pool), default="4096,16384", metavar="LIST",
-        help="in pages (default: 4096,16384)")
-    add("--backends", type=_list_of(_backends), default="1,8", metavar="LIST",
-        help="how many share a synthetic load (default: 1,8)")
-    add("--sql-pool", type=_pool, default=2048, metavar="PAGES",
-        help="in sql and writes; the number of transactions grows with it (default: 2048)")
-    add("--clients", type=_backends, default=4, metavar="N", help="in sql and writes (default: 4)")
-    add("--repetitions", type=options.count, default=stats.MIN_BLOCKS, metavar="N",
-        help=f"in sql and writes (default: {stats.MIN_BLOCKS}, the fewest for an interval)")
-    add("--seed", type=options.count, default=1, metavar="N", help="of the loads (default: 1)")
-    add("--set", type=_setting, action="append", default=[], metavar="[SIDE:]NAME=VALUE",
-        help="a server setting, for all sides or one; may be repeated")
-    add("--toggle", type=_toggle, metavar="NAME[=A,B]",
-        help="a patched side for each of these values (default: off,on) of a setting")
-    args = flags.parse_args(argv)
-    if args.seed >= 1 << 32:
-        flags.error("--seed has at most 32 bits")
-    names = ("baseline" if args.baseline else "stock", PATCHED)
-    for side, name, _ in args.set:
-        if side not in (None, *names):
-            flags.error(f"--set {side}:{name}: the sides are {' and '.join(names)}")
-    return args
+    flags = options.Parser("bench/run.sh replacement", "Count the misses and the writes of the "
+                           "patched server against those of stock.", "replacement-benchmark")
+    flags.add("--part", ListOf(OneOf(PARTS)), "LIST", "all unless given; traces only if there "
+              "is one", action="extend")
+    flags.add("--load", ListOf(str), "LIST", "names of loads and of traces' files, or patterns "
+              "such as 'jump*' (default: all)", action="extend")
+    flags.add("--trace", _trace, "FILE[:PAGES,PAGES]", "page traces, each with the pools to "
+              "replay it in", [], nargs="+", action="extend")
+    flags.add("--trace-pools", ListOf(_POOL), "LIST", "in pages, for the traces that name none",
+              "1024,4096,16384")
+    flags.add("--synthetic-pools", ListOf(_POOL), "LIST", "in pages", "4096,16384")
+    flags.add("--backends", ListOf(_BACKENDS), "LIST", "how many share a synthetic load", "1,8")
+    flags.add("--scale", options.SCALE, "N", "pgbench's, in sql and writes", 5)
+    flags.add("--sql-pool", _POOL, "PAGES", "in sql and writes; their length grows with it", 2048)
+    flags.add("--clients", _BACKENDS, "N", "in sql and writes", 4)
+    flags.add("--repetitions", options.BLOCKS, "N", "in sql and writes", stats.MIN_BLOCKS)
+    flags.add("--seed", Whole(1, (1 << 32) - 1), "N", "of the loads", 1)
+    flags.add("--toggle", options.toggle, "NAME[=A,B]",
+              "a patched side for each of these values (default: off,on) of a setting")
+    return flags.parse_args(argv)
 
 
 def cases(args: argparse.Namespace) -> list[Case]:
@@ -139,9 +110,7 @@ def cases(args: argparse.Namespace) -> list[Case]:
 
 def _check_sizes(chosen: Sequence[Case], scale: int) -> None:
     for case in chosen:
-        if 1.1 * PAGE_SIZE * case.pool_pages > machine.available_memory():
-            raise Failure(f"a pool of {case.pool_pages:,} pages does not fit the "
-                          f"{machine.available_memory() // machine.MB:,}MB of memory available.")
+        room.require_memory(int(1.1 * PAGE_SIZE * case.pool_pages))
         if case.part in ("sql", "writes") and scale * _PAGES_PER_SCALE < 2 * case.pool_pages:
             raise Failure(f"the data must be at least twice the pool, and scale {scale} has about "
                           f"{scale * _PAGES_PER_SCALE:,} pages. Raise --scale or lower --sql-pool.")
@@ -149,21 +118,10 @@ def _check_sizes(chosen: Sequence[Case], scale: int) -> None:
 
 def contenders(args: argparse.Namespace, builds: Sequence[Side]) -> list[Contender]:
     """The baseline first."""
-    baseline, patched = (
-        Contender(build.name, build, {name: value for side, name, value in args.set
-                                      if side in (None, build.name)}) for build in builds)
+    settings = command.settings_of(args, [build.name for build in builds])
+    baseline, patched = (Contender(build.name, build, settings[build.name]) for build in builds)
     if not args.toggle:
         return [baseline, patched]
     name, values = args.toggle
     return [baseline, *(Contender(f"{PATCHED}={value}", patched.build,
                                   {**patched.settings, name: value}) for value in values)]
-
-
-def check_settings(contender: Contender, ask: Callable[[str], str]) -> None:
-    """A server ignores an unknown setting that has a dot in its name, as only stock should."""
-    if contender.build.name == PATCHED and contender.settings:
-        known = ask("SELECT string_agg(lower(name), ' ') FROM pg_settings;").split()
-        for name in contender.settings:
-            if "." in name and name not in known:
-                raise Failure(f"the server in {contender.build.install.prefix} has no setting "
-                              f"{name}. Check its spelling, and --patched.")

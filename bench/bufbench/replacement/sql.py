@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from pathlib import Path
 from typing import Sequence
 
@@ -11,12 +10,12 @@ from bufscale import paths
 from bufscale.cluster import Cluster
 
 from .. import client, data, machine
-from ..micro.servers import PAGE_SIZE
+from ..machine import PAGE_SIZE
 from ..pgbench import Pgbench
 from ..plan import SETTINGS
 from ..sides import Side
 from . import loads
-from .plan import Case, Contender, Counts, check_settings
+from .plan import Case, Contender, Counts
 
 _CLIENTS = "backend_type = 'client backend'"
 _MEASURES = {"hits": "sum(hits)",
@@ -38,7 +37,7 @@ def _totals(session: client.Session) -> Counts:
 
 def _checkpoint(session: client.Session) -> None:
     """The checkpointer reports its writes after it has answered, so it takes a second one."""
-    session.ask("CHECKPOINT; CHECKPOINT; SELECT 1")
+    session.ask("CHECKPOINT; CHECKPOINT")
 
 
 class Driver:
@@ -61,7 +60,6 @@ class Driver:
                          settings) as cluster:
                 cluster.start()
                 with client.watch(cluster) as session:
-                    check_settings(contender, lambda query: session.ask(query.rstrip(";")))
                     counts = self._measure(case, session, seed)
         template.check_unchanged()
         return counts
@@ -88,7 +86,4 @@ class Driver:
             transactions = run.wait()
             # A backend reports the last of its counts as it exits.
             run.wait_until(lambda: not session.backends(run.application), "disconnect")
-            tps = re.search(r"(?m)^tps = ([\d.]+)", (run.home / "output").read_text("utf-8"))
-            if not tps:
-                raise run.failure("reported no tps")
-        return {"transactions": transactions, "tps": float(tps[1])}
+            return {"transactions": transactions, "tps": run.figure("tps =")}

@@ -6,8 +6,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Sequence
 
-from .. import stats
-from ..report import columns
+from .. import report, stats
 from .plan import Case, Counts
 
 _MEASURES = {"traces": ("misses",), "synthetic": ("misses",), "sql": ("misses", "written", "tps"),
@@ -16,7 +15,7 @@ _NOTES = {"traces": "Miss ratios, from a cold start.",
           "synthetic": "Miss ratios, after the warm-up.",
           "sql": "Medians. misses and written are pages; written includes a final checkpoint.",
           "writes": "Medians. backend_writes are the victims that client backends wrote, and "
-                    "backend_share is\ntheir share of all victims. written includes a final "
+                    "backend_share is their share of all victims. written includes a final "
                     "checkpoint."}
 
 
@@ -58,17 +57,14 @@ def summarise(repetitions: Sequence[Repetition], sides: Sequence[str]) -> list[S
     return summaries
 
 
-def _ratio(estimate: stats.Estimate | None) -> str:
-    return f"{estimate.median:.3f}" if estimate else "none"
-
-
 def _miss_ratios(summaries: Sequence[Summary]) -> list[list[str]]:
     baseline, *others = summaries[0].medians
     rows = [["load", "pool pages", "backends", baseline, *others,
              *(f"{side}/{baseline}" for side in others)]]
     rows += [[one.case.load, f"{one.case.pool_pages:,}", str(one.case.backends),
               *(f"{value:.4f}" for value in one.medians.values()),
-              *map(_ratio, one.ratios.values())] for one in summaries]
+              *(report.ratio_cells(ratio)[0] for ratio in one.ratios.values())]
+             for one in summaries]
     ratios = [[estimate.median for one in summaries if (estimate := one.ratios[side])]
               for side in others]
     if all(side and all(side) for side in ratios):
@@ -80,22 +76,20 @@ def _miss_ratios(summaries: Sequence[Summary]) -> list[list[str]]:
 
 def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
     baseline = next(iter(summaries[0].medians))
-    rows = [["load", "measure", "side", baseline, "this side", "ratio", "95% interval", ""]]
+    rows = [["load", "measure", "side", baseline, "this side", "ratio", "95% interval", "verdict",
+             "note"]]
     for one in summaries:
         style = ".1%" if one.measure == "backend_share" else ",.0f"
         for side, estimate in one.ratios.items():
-            interval = ["none", "?"]
-            if estimate and estimate.interval:
-                low, high = estimate.interval
-                interval = [f"{low:.3f} to {high:.3f}", "~" if low <= 1 <= high else ""]
-            rows.append([one.case.load, one.measure, side, format(one.medians[baseline], style),
-                         format(one.medians[side], style), _ratio(estimate), *interval])
+            ours, theirs = one.medians[side], one.medians[baseline]
+            rows.append([one.case.load, one.measure, side, format(theirs, style),
+                         format(ours, style), *report.ratio_cells(estimate),
+                         report.disagreement(ours, theirs, estimate.median) if estimate else ""])
     return rows
 
 
-def table(part: str, summaries: Sequence[Summary]) -> str:
+def table(part: str, summaries: Sequence[Summary]) -> report.Table:
     ours = [one for one in summaries if one.case.part == part]
     if part in ("traces", "synthetic"):
-        return f"{part}\n\n{columns(_miss_ratios(ours))}\n\n{_NOTES[part]}"
-    return (f"{part}\n\n{columns(_intervals(ours))}\n\n{_NOTES[part]}\n~ means no difference "
-            f"shown, and ? no interval, which takes {stats.MIN_BLOCKS} repetitions.")
+        return report.Table(part, _miss_ratios(ours), _NOTES[part])
+    return report.noted(part, _intervals(ours), f"{_NOTES[part]} {report.INTERVALS}")
