@@ -207,7 +207,8 @@ class FilesTest(unittest.TestCase):
     def test_a_script_however_it_was_saved(self) -> None:
         text = "-- title: Mïne\n-- Note: no key\n-- set: a=1 b=2\n-- writes: yes\nSELECT 1;\n"
         plain = self.script(text.encode())
-        self.assertEqual((plain.name, plain.title, plain.writes, plain.settings, plain.parts[0].script),
+        self.assertEqual((plain.name, plain.title, plain.writes, plain.settings,
+                          plain.parts[0].script),
                          ("my, own", "Mïne", True, ["a=1", "b=2"], text))
         for encoding, end in itertools.product(("utf-8-sig", "utf-16"), ("\r\n", "\r")):
             self.assertEqual(self.script(text.replace("\n", end).encode(encoding)), plain)

@@ -32,10 +32,12 @@ def check_toggle(bench: Bench) -> None:
 
 def _milliseconds(bench: Bench, case: Case, workload: Workload) -> float:
     """Run each of its scripts on each server. A rare slow one counts, or it would overrun turns."""
-    bench = replace(bench, plan=replace(bench.plan, workloads={case.workload: workload}))
+    case = replace(case, control=False)
+    bench = replace(bench, plan=replace(bench.plan, workloads={case.workload: workload},
+                                        cases=[case]))
     pgbench = Pgbench(bench.pgbench, bench.plan.scale, 1, 1, workload.protocol or case.protocol)
     times = []
-    with bench.servers([replace(case, control=False)]) as servers:
+    with bench.servers([case]) as servers:
         for part in workload.parts:
             latencies = []
             for server in servers.values():

@@ -32,7 +32,7 @@ _EMPTY = ("pg_commit_ts pg_dynshmem pg_logical/mappings pg_logical/snapshots pg_
           "pg_serial pg_snapshots pg_stat pg_stat_tmp pg_subtrans pg_tblspc pg_twophase "
           "pg_wal/archive_status pg_wal/summaries").split()
 _SUPERUSER = f"""
-DO $$ BEGIN CREATE ROLE {SUPERUSER}; EXCEPTION WHEN duplicate_object THEN END $$;
+DO $$ BEGIN IF to_regrole('{SUPERUSER}') IS NULL THEN CREATE ROLE {SUPERUSER}; END IF; END $$;
 ALTER ROLE {SUPERUSER} SUPERUSER LOGIN;
 UPDATE pg_catalog.pg_database SET datallowconn = true WHERE datname <> 'template0';
 """
@@ -150,10 +150,12 @@ def _alone(cluster: Cluster, database: str, sql: str) -> None:
         [cluster.install.program("postgres"), "--single", "-j", "-D", cluster.datadir,
          "-c", "exit_on_error=on", "-c", "max_prepared_transactions=10000", "-c", "role=none",
          "-c", "default_transaction_read_only=off", "-c", "session_preload_libraries=",
-         "-c", "local_preload_libraries=", "-c", "search_path=pg_catalog", database],
+         "-c", "log_checkpoints=off", "-c", "local_preload_libraries=",
+         "-c", "search_path=pg_catalog", database],
         input=sql, as_server=True, check=False)
     if done.returncode != 0:
-        raise Failure(f"the copy of --data does not start:\n{client.discreet(done.stderr)[-2000:]}")
+        raise Failure("\n".join(["the copy of --data does not start:",
+                                 *client.discreet(done.stderr).splitlines()[-5:]]))
 
 
 def _choose(databases: dict[str, str], dbname: str | None) -> str:

@@ -78,6 +78,7 @@ def torture(flags: Sequence[str]) -> None:
 
 
 def bench() -> None:
+    call(_unittest("tests/bench"), cwd=REPO, env={"PYTHONPATH": _PYTHONPATH})
     with paths.scratch_dir() as scratch:
         call([REPO / "bench/run.sh", "--quick", "--rounds=6", "--out", scratch / "results"])
         (scratch / "loop.lis").write_text("0 100 0 0\n" * 3)
