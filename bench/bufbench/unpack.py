@@ -18,17 +18,25 @@ _PROGRAMS = {b"\x1f\x8b\x08": ("gzip", "gzip"), b"\xfd7zXZ\0": ("xz", "xz-utils"
 
 
 @contextlib.contextmanager
-def piped(command: process.Command, source: IO[bytes] | None, what: str) -> Iterator[IO[bytes]]:
-    """A command's output. If that is read to its end, the command must have succeeded."""
+def piped(command: process.Command, source: IO[bytes] | None, what: str,
+          fatal: str | None = None) -> Iterator[IO[bytes]]:
+    """A command's output. If that is read to its end, the command must have succeeded.
+
+    It has also failed if it printed the warning `fatal`.
+    """
     with tempfile.TemporaryFile("w+", errors="replace") as errors, process.spawn(
             command, stdin=source or subprocess.DEVNULL, stdout=subprocess.PIPE,
             stderr=errors) as child:
         assert child.stdout
         with open(child.stdout.fileno(), "rb", closefd=False) as stream:
             yield stream
-            if not stream.read(1) and child.wait() != 0:
-                errors.seek(0)
-                raise Failure(f"cannot {what}: {errors.read(1000).strip()}")
+            if stream.read(1):
+                return
+        child.wait()
+        errors.seek(0)
+        said = errors.read(1000).strip()
+        if child.returncode != 0 or fatal and fatal in said:
+            raise Failure(f"cannot {what}: {said}")
 
 
 def program_for(path: Path) -> str | None:

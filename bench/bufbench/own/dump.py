@@ -8,12 +8,11 @@ from __future__ import annotations
 import codecs
 import contextlib
 import io
+import os
 import re
-import shutil
 from pathlib import Path
 from typing import IO, Iterable, Iterator
 
-from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster, Install
 
@@ -75,21 +74,23 @@ def _from_archive(program: Path, path: Path, *options: str) -> Iterator[IO[bytes
         source = None if path.is_dir() else stack.enter_context(unpack.opened(path))
         yield stack.enter_context(unpack.piped(
             [program, "--create", "--file=-", *options, *([] if source else [path.absolute()])],
-            source, f"read the dump {path}"))
+            source, f"read the dump {path}", "does not support compression"))
 
 
 def _pg_restore(install: Install, path: Path) -> Path:
     """Ours may lack LZ4 and Zstandard, which the one that came with the user's pg_dump has."""
-    others = [*map(Path, filter(None, [shutil.which("pg_restore")])),
-              *Path("/usr").glob("lib/postgresql/*/bin/pg_restore"),
-              *Path("/usr").glob("pgsql-*/bin/pg_restore")]
-    for program in install.program("pg_restore"), *others:
-        with contextlib.suppress(Failure), _from_archive(program, path, "--list") as listing:
-            method = re.search(rb"Compression: (lz4|zstd)", listing.read())
-            if not method or b"--with-" + method[1] in process.output(
-                    [program.resolve().with_name("pg_config"), "--configure"]).encode():
-                return program
-    return install.program("pg_restore")  # which will say what is wrong
+    places = [install.bindir, *map(Path, os.get_exec_path()),
+              *Path("/usr").glob("lib/postgresql/*/bin"), *Path("/usr").glob("pgsql-*/bin")]
+    problems = []
+    for program in filter(Path.is_file, (place / "pg_restore" for place in places)):
+        try:
+            with _from_archive(program, path, "--list") as listing:
+                listing.read()
+            return program
+        except Failure as failure:
+            problems.append(failure)
+    raise Failure(f"{problems[0] if problems else 'there is no pg_restore'}\nIf the dump is whole, "
+                  "put the pg_restore that goes with its pg_dump on the PATH.")
 
 
 @contextlib.contextmanager
