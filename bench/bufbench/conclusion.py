@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Iterator, Sequence
 
-from . import report, stats
+from . import report
 from .flags import MINUTES
 from .plan import Plan
 from .report import Finding
@@ -26,11 +26,11 @@ def _changes(plan: Plan, rows: Sequence[Row], key: str, least: float) -> tuple[i
         if ratio.shown and abs(ratio.median - 1) >= least]
 
 
-def _longer(saved: Results, unknown: Sequence[Ratio], comparisons: int) -> str:
+def _longer(saved: Results, unknown: Sequence[Ratio]) -> str:
     """An interval narrows with the square root of the time."""
     plan = saved.plan
     blocks = len(saved.blocks) / len(plan.cases)
-    times = max(1.5, stats.blocks_needed(comparisons) / blocks)
+    times = max(1.5, plan.blocks_needed() / blocks)
     for ratio in unknown:
         if ratio.interval:  # half as wide again, for Holm's method
             margin = 1.5 * (ratio.interval[1] - ratio.interval[0]) / 2
@@ -54,7 +54,7 @@ def sentences(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
         yield from report.conclude(findings, side, against)
         unknown += [ratio for ratio, one in zip(ratios, findings) if not (one.shown or one.same)]
     if unknown:
-        yield _longer(saved, unknown, len(rows) * len(plan.pairs))
+        yield _longer(saved, unknown)
 
     count, changes = _changes(plan, rows, "reads", _READS)
     missing = any((one.miss_ratio or 0) > FEW_MISSES

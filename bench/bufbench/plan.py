@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence
 
-from . import machine
+from . import machine, stats
 from .workloads import Workload
 
 CONTROL = "control"
@@ -116,6 +116,11 @@ class Plan:
     @property
     def megabytes(self) -> int:
         return self.data_mb or 15 * self.scale  # older results have only the scale
+
+    def blocks_needed(self) -> int:
+        """For a verdict on every ratio of tps, and on every script of a mix."""
+        scripts = sum(len(self.workloads[case.workload].parts) for case in self.cases)
+        return stats.blocks_needed(max(len(self.cases) * len(self.pairs), scripts))
 
     def headline(self) -> list[list[str]]:
         """The pairs that the conclusion speaks of."""

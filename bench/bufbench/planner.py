@@ -13,7 +13,7 @@ from typing import Iterator, Sequence
 from bufscale import patches, paths
 from bufscale.cli import Failure, say
 
-from . import data, machine, options, room, stats, workloads
+from . import data, machine, options, room, workloads
 from .command import settings_of
 from .own import isolation
 from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
@@ -168,7 +168,7 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
                  **{name: value for side, name, value in args.set or [] if not side}}, None,
                 data_mb, {name: size for name, size in pools.items() if isinstance(name, str)},
                 own, args.durable)
-    least = stats.blocks_needed(len(plan.cases) * len(plan.pairs))
+    least = plan.blocks_needed()
     if args.rounds:
         if (args.blocks or 0) > args.rounds:
             raise Failure(f"--blocks {args.blocks} needs at least as many --rounds.")

@@ -42,7 +42,7 @@ def _panels(titles: Sequence[str]) -> tuple[Any, list[Any]]:
                     constrained_layout={"hspace": 0.08})
     return figure, [figure.add_subplot(down, across, i + 1,
                                        title=_text(title if len(title) < 34
-                                                   else title.replace(", ", ",\n", 1)))
+                                                   else title.replace(" (", "\n(", 1)))
                     for i, title in enumerate(titles)]
 
 

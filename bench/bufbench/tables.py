@@ -22,9 +22,13 @@ def dimensions(plan: Plan, case: Case) -> dict[str, str]:
 
 
 def label(plan: Plan, case: Case, clients: bool = True) -> str:
-    forms = {"clients": "{} client" + "s" * (case.clients > 1), "pin": "pin {}", "cpus": "CPUs {}"}
-    return ", ".join(forms.get(name, "{}").format(value) for name, value
-                     in dimensions(plan, case).items() if clients or name != "clients")
+    """The workload and the pool, and whatever else tells it from that workload's other cases."""
+    forms = {"clients": "{} client" + "s" * (case.clients > 1), "protocol": "{}", "pin": "pin {}",
+             "cpus": f"CPU{'s' * (len(case.cpu_list) > 1)} {{}}"}
+    kin = [other for other in plan.cases if other.workload == case.workload]
+    words = [form.format(getattr(case, name)) for name, form in forms.items()
+             if len({getattr(other, name) for other in kin}) > 1 and (clients or name != "clients")]
+    return f"{case.workload} ({', '.join([f'{size(case.pool_mb)} pool', *words])})"
 
 
 def _percent(value: float | None) -> str:

@@ -14,8 +14,8 @@ from bufscale import packages, process
 from bufscale.cli import Failure, clock, run_main, say
 from bufscale.cluster import Install
 
-from . import (data, flags, machine, planner, publish, results, room, sides, stats, summary,
-               sysbench, tables, trial)
+from . import (data, flags, machine, planner, publish, results, room, sides, summary, sysbench,
+               tables, trial)
 from .command import Run
 from .measure import Bench
 from .plan import Case, Plan
@@ -24,7 +24,7 @@ from .sides import Side
 
 
 def _outline(plan: Plan, seconds: float) -> list[str]:
-    needed = stats.blocks_needed(len(plan.cases) * len(plan.pairs))
+    needed = plan.blocks_needed()
     return [*tables.outline(plan), f"Estimated time of the measuring: {clock(seconds)}",
             *[f"notice: a verdict would take {needed} blocks."] * (plan.blocks < needed)]
 
@@ -58,7 +58,9 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
     builds = _build(args)
     names = [side.name for side in builds]
     plan = planner.make(args, names, cpus, first)
-    sides.try_settings(builds, {arm.build: plan.users_settings(arm) for arm in plan.arms}, scratch)
+    if args.set:
+        sides.try_settings(builds, {arm.build: plan.users_settings(arm) for arm in plan.arms},
+                           scratch)
     bench = _load(plan, builds, scratch)
     loaded = bench.templates[names[-1]]
     plan = replace(plan, data_mb=loaded.megabytes, scale=args.scale or loaded.scale)

@@ -55,9 +55,9 @@ def _where(one: Summary) -> list[str]:
 
 
 def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
-    return list(report.conclude([report.Finding(", ".join(_where(one)), one.speedup,
-                                                report.shown(one.speedup)) for one in summaries],
-                                "patched", baseline))
+    return list(report.conclude([
+        report.Finding("{} ({} pool, {})".format(*_where(one)), one.speedup,
+                       report.shown(one.speedup)) for one in summaries], "patched", baseline))
 
 
 def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> report.Table:

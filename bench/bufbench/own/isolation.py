@@ -11,9 +11,9 @@ from typing import Iterable
 
 from bufscale.cli import Failure
 
-# For every server on a copy. Subscriptions and schedulers need background workers.
+# For every server on a copy. The last two hold back schedulers that the user preloads by --set.
 SETTINGS = {"archive_mode": "off", "max_logical_replication_workers": "0",
-            "max_worker_processes": "0"}
+            "cron.launch_active_jobs": "off", "timescaledb.max_background_workers": "0"}
 
 # For each database that is connected to. Foreign tables and dblink then raise an error.
 DISARM = """
@@ -33,7 +33,7 @@ DELETE FROM pg_catalog.pg_db_role_setting WHERE setconfig = '{}';
 """
 
 _REACHING = re.compile(r"archive_.*|restore_command|recovery_.*|primary_.*|log_directory"
-                       r"|max_logical_replication_workers")
+                       r"|max_logical_replication_workers|cron\..*|timescaledb\.max_background.*")
 
 
 def check_settings(names: Iterable[str]) -> None:
