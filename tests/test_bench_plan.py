@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
+import os
+import re
+import subprocess
 import sys
 import tempfile
 import unittest
@@ -47,10 +50,36 @@ class FlagsTest(unittest.TestCase):
         for line in ("--clients 1,,2", "--clients 1,x", "--clients 1,000", "--clients=-1",
                      "--pool 128", "--pool 1kB", "--cpus 99999", "--cpus 1-0", "--pin here",
                      "--set a;b=1", "--set data_directory=/x", "--set shared_buffers=1GB",
+                     "--rounds 99999999999", "--blocks 1001", "--scale " + "9" * 5000,
+                     "--dbname a", "--dump a", "--rounds 1 --minutes 1",
                      "--toggle a=1", "--ladder --patched x", "--resume x --scale 1", "--resume"):
             with contextlib.redirect_stderr(io.StringIO()) as err, self.assertRaises(SystemExit):
                 flags.parse(line.split())
             self.assertIn(line.split()[0].split("=")[0], err.getvalue().splitlines()[-1])
+
+    def test_all_commands_read_sizes_and_settings_alike(self) -> None:
+        for command, pool in (("", "--pool"), ("micro", "--pool"), ("drop", "--pool"),
+                              ("replacement", "--synthetic-pools"), ("instructions", "")):
+            def run(*words: str) -> str:
+                return subprocess.run(
+                    [REPO / "bench/run.sh", *command.split(), "--dry-run", *words],
+                    capture_output=True, text=True, timeout=60).stderr
+
+            self.assertIn("the benchmark's own", run("--set", "data_directory=/x"))
+            if pool:
+                self.assertNotIn("usage", run(pool, "0.25GB"))
+
+    def test_every_number_has_a_limit_that_the_help_states(self) -> None:
+        for command in ("", "micro", "drop", "replacement", "instructions"):
+            text = subprocess.check_output([REPO / "bench/run.sh", *command.split(), "--help"],
+                                           text=True, env={**os.environ, "COLUMNS": "999"})
+            numbers = re.findall(r"(?m)^  (--\S+) (?:N|SECONDS|SIZE|PAGES)\s+(.*)", text)
+            self.assertTrue(numbers)
+            for flag, meaning in numbers:
+                self.assertRegex(meaning, r"\[from \S+ to \S+", flag)
+        self.assertEqual(make_plan("--minutes 10000 --workload join").rounds, 10000)
+        self.assertRaisesRegex(Failure, "over 1000 cases", make_plan,
+                               "--clients " + ",".join(map(str, range(1, 200))))
 
     def test_cpu_lists(self) -> None:
         self.assertEqual(machine.cpu_list("0-2,8,10-11"), [0, 1, 2, 8, 10, 11])

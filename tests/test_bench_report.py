@@ -6,6 +6,11 @@ import contextlib
 import csv
 import io
 import json
+import os
+import random
+import re
+import shutil
+import subprocess
 import sys
 import tempfile
 import unittest
@@ -13,13 +18,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
 from unittest import mock
+from urllib.parse import unquote
 
 from support import REPO
 from test_bench_plan import make_plan
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import machine, plan, publish, results, summary, tables  # noqa: E402
+from bufbench import conclusion, machine, plan, publish, results, summary, tables  # noqa: E402
 from bufscale import packages  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
 
@@ -71,6 +77,75 @@ class TablesTest(unittest.TestCase):
         self.assertIn("--duration 2.00", remarks(measured(made, {"patched": 0.001})))
 
 
+def varied(saved: results.Results, change: Callable[..., Any]) -> results.Results:
+    """`change` gives the new fields of a measurement, from it, its block and its side."""
+    return replace(saved, blocks=[replace(block, sides={
+        side: replace(one, **change(one, block, side)) for side, one in block.sides.items()})
+        for block in saved.blocks])
+
+
+class ConclusionTest(unittest.TestCase):
+    def said(self, saved: results.Results) -> str:
+        return "\n".join(conclusion.sentences(saved, summary.summarise(saved)))
+
+    def test_faster_slower_the_same_and_unknown(self) -> None:
+        def change(one: Any, block: Any, side: str) -> dict[str, Any]:
+            speed = [1.5, 0.9, 1, 1.2 if block.block % 2 else 0.8][block.case]
+            if side != "patched":
+                return {}
+            return {"tps": [tps * speed for tps in one.tps], **(
+                {"reads": 5, "hits": 95, "latency_us": {"100": 1900, "350": 100}}
+                if block.case == 0 else {})}
+
+        made = make_plan("--workload join,zipf,select1,select3 --pool 1GB --clients 1 --rounds 10 "
+                         "--blocks 10")
+        self.assertRegex(self.said(varied(measured(made, {}), change)), re.escape("""\
+The patched server is faster than stock in 1 of 4 cases: +50.0% in join (1GB pool).
+The patched server is slower than stock in 1 of 4 cases: -10.0% in zipf (1GB pool).
+They are within 2% of each other in select1 (1GB pool).
+This run cannot tell in select3 (1GB pool).
+A run of about --minutes """) + r"\d+ .*\n" + re.escape("""\
+Pages read from outside the pool: -50% in join (1GB pool).
+The time of the slowest 1% of transactions: -50% in join (1GB pool)."""))
+
+    def test_noise_alone_seldom_draws_a_claim(self) -> None:
+        def change(one: Any, *_: object) -> dict[str, Any]:
+            return {"tps": [noise.uniform(900, 1100)], "reads": noise.randint(8, 12),
+                    "latency_us": {"100": 1900, str(noise.randint(500, 900)): 100}}
+
+        noise, quiet = random.Random(1), measured(make_plan(ONE_CASE), {})
+        claims = [re.findall(r"[+-]\d+", self.said(varied(quiet, change))) for _ in range(200)]
+        self.assertLess(sum(map(bool, claims)), 0.15 * len(claims))  # three families of 5% each
+
+    def test_figures_that_disagree_say_why(self) -> None:
+        stock, patched = [1, 1, 1, 1, 2, 9, 9, 9, 9], [.8, .8, .8, .8, 3, 7.2, 7.2, 7.2, 7.2]
+        saved = varied(measured(make_plan(ONE_CASE), {}), lambda _, block, side: {
+            "tps": [1000 * (patched if side == "patched" else stock)[block.block]]})
+        self.assertRegex(lines(saved, 0)[1], "2,000 3,000 0.800 .* unsteady: medians give 1.50$")
+
+    def test_a_busy_machine_and_a_large_pool_that_misses_draw_warnings(self) -> None:
+        saved = replace(measured(make_plan(f"{ONE_CASE} --pool large"), {}), other_cpus=10000)
+        self.assertRegex("\n".join(tables.remarks(saved, summary.summarise(saved))),
+                         "machine was busy.*\n.*large pool did not hold .* 10% of its pages")
+
+    def test_other_work_is_told_from_our_own(self) -> None:
+        def stat(ticks: int) -> str:
+            return f"cpu 9 9\ncpu{machine.cpus()[0]} {ticks} 0 0 500 0 0 0 {ticks}\ncpu99999 9"
+
+        with mock.patch("bufbench.machine._read", side_effect=[stat(0), stat(300)]), \
+                mock.patch("os.times", side_effect=[(0,) * 5, (0.5, 0, 1, 0, 9)]), \
+                mock.patch("time.monotonic", side_effect=[0, 9]):
+            self.assertEqual(machine.Load().others(), 0.5)
+
+    def test_each_script_of_a_mix_is_compared(self) -> None:
+        made = make_plan("--mix select1@9,tpcb --pool 1GB --clients 1 --rounds 9 --blocks 9")
+        saved = varied(measured(made, {}), lambda _, __, side: {
+            "scripts": [{"100": 1800}, {"350" if side == "patched" else "700": 200}]})
+        self.assertEqual([line.split(" ", 3)[3] for line in lines(saved, 1)[1:]], [
+            "select1 90.0% 100 100 100 100 1.000 1.000 to 1.000 ~",
+            "tpcb 10.0% 700 350 700 350 0.500 0.500 to 0.500 -50.0%"])
+
+
 class FilesTest(unittest.TestCase):
     def setUp(self) -> None:
         directory = tempfile.TemporaryDirectory()
@@ -98,6 +173,29 @@ class FilesTest(unittest.TestCase):
         for table in ("rounds.csv", "sides.csv", "ratios.csv"):
             with self.file.with_name(table).open(newline="") as file:
                 self.assertEqual({row["workload"] for row in csv.DictReader(file)}, {f"'{name}"})
+
+    @unittest.skipUnless(shutil.which("chromium"), "there is no chromium")
+    def test_a_browser_draws_the_plots_and_shows_names_as_text(self) -> None:
+        packages.require(publish.need("matplotlib"))
+        made, name = make_plan(ONE_CASE), '<b onclick="x">&amp;</td><script>x</script>'
+        self.publish(measured(replace(made, workloads={name: made.workloads["join"]}, cases=[
+            replace(case, workload=name) for case in made.cases]), {"patched": 2}))
+        # The page allows no script, so another page looks at it.
+        self.file.with_name("frame.html").write_text("""<iframe src="report.html" onload="
+            const page = this.contentDocument, all = (tags) => [...page.querySelectorAll(tags)];
+            document.body.textContent = encodeURIComponent(JSON.stringify([
+                all('p')[0].innerText, all('td')[0].innerText, all('b, script').length,
+                all('img').map((image) => image.naturalWidth > 300)]))"></iframe>""")
+        dom = subprocess.run(
+            ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+             "--disable-background-networking", "--disable-component-update", "--disable-sync",
+             *["--no-sandbox"] * (os.geteuid() == 0), "--allow-file-access-from-files",
+             f"--user-data-dir={self.file.parent / 'profile'}", "--dump-dom",
+             self.file.with_name("frame.html").as_uri()],
+            check=True, capture_output=True, text=True, timeout=120).stdout
+        self.assertEqual(json.loads(unquote(re.sub("<.*?>", "", dom))), [
+            f"The patched server is faster than stock in 1 of 1 cases: +100.0% in {name} "
+            "(128MB pool).", name, 0, [True, True]])
 
     def test_without_matplotlib_the_page_has_its_tables(self) -> None:
         with mock.patch("bufbench.publish.python_with", return_value=None), \

@@ -94,6 +94,15 @@ class RunTest(unittest.TestCase):
         self.assert_fails(child, "workload my script .*\n.*syntax error")
         self.assertFalse(self.out.exists())
 
+    def test_a_script_is_read_again_on_resuming(self) -> None:
+        (self.directory / "mine.sql").write_text("SELECT 'secret';")
+        self.finish(self.start("--workload=mine.sql", "--pool=small"), 0)
+        saved = self.results()
+        self.assertNotIn("secret", json.dumps(saved))
+        (self.out / "results.json").write_text(json.dumps({**saved, "blocks": saved["blocks"][:2]}))
+        self.finish(self.command("--resume", "o ut"), 0)
+        self.assertEqual(self.blocks(), [(0, 0), (0, 1), (1, 0), (1, 1)])
+
     def test_misspelt_setting_of_the_series(self) -> None:
         self.assert_fails(self.start("--set=patched:bufscale.nuam=on"), "nuam: .* no such setting")
 

@@ -120,16 +120,14 @@ def _load(install: Install, pgbench: Path, directory: Path, scale: int,
                                "WHERE oid >= 16384").split()  # those that initdb did not make
     if source and not source.is_dump:  # or every clone would copy the original's spare WAL
         process.run([install.program("pg_resetwal"), directory], as_server=True)
-    sync(directory)
     tables = {directory / relation for relation in relations}
     written = {file: file.stat().st_mtime_ns for file in directory.rglob("*")
                if file.with_suffix("") in tables}  # a suffix numbers a segment
+    for file in written:
+        if file.stat().st_size > MB:
+            with file.open("rb") as opened:
+                os.fsync(opened)  # or the kernel writes it out during the rounds
     return Template(directory, written, cluster.database, scale, errors)
-
-
-def sync(directory: Path) -> None:
-    """Write new files out now, or the kernel does it during the rounds."""
-    process.run(["sync", "--file-system", directory])
 
 
 def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,

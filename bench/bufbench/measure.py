@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from bufscale import paths
+from bufscale import paths, process
 from bufscale.cluster import Cluster, Install
 
 from . import client, data, machine, pinning, room, stats, workloads
@@ -85,7 +85,7 @@ class Bench:
             data.clone({arm.server: self.templates[arm.build] for arm in arms}, parent,
                        link_tables=not writes)
             if writes and self.plan.durable:
-                data.sync(parent)
+                process.run(["sync", "--file-system", parent])
             monitors = {}
             for arm in arms:
                 cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,

@@ -98,6 +98,6 @@ def try_settings(builds: Sequence[Side], settings: Mapping[str, Mapping[str, str
                     **settings[side.name], "huge_pages": "off"}) as cluster:
                 cluster.initdb()
                 cluster.start()
-                if side.name == "patched":
+                if side is builds[-1]:
                     with Session(cluster) as session:
                         session.check_settings(settings[side.name])

@@ -99,14 +99,14 @@ class OwnData(unittest.TestCase):
 
     def check_copy(self, cluster: Cluster) -> None:
         self.assertEqual(client.ask(cluster, ROWS), self.rows)
-        self.assertEqual(client.ask(cluster, """
+        state = client.ask(cluster, """
             SET search_path = sales; SET lock_timeout = 1000; SELECT buy(1); SELECT total(),
               pg_is_in_recovery(), current_setting('archive_mode'),
               (SELECT count(*) FROM pg_indexes WHERE tablename = 'customers'),
               (SELECT count(*) FROM pg_subscription WHERE subenabled),
               (SELECT count(*) FROM pg_replication_slots),
-              (SELECT prosrc ~ 'GRANT ALL' FROM pg_proc WHERE proname = 'buy')""").strip(),
-            "1|f|off|3|0|0|t")
+              (SELECT prosrc ~ 'GRANT ALL' FROM pg_proc WHERE proname = 'buy')""")
+        self.assertEqual(state.strip(), "1|f|off|3|0|0|t")
         for query, message in (("INSERT INTO sales.remote VALUES (1)", "has no handler"),
                                ("SELECT public.dblink_connect('host=/absent')", "is disabled")):
             self.assertRaisesRegex(Failure, message, client.ask, cluster, query)

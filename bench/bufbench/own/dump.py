@@ -29,7 +29,7 @@ _LEFT_OUT = re.compile(rb"""(?isx)
                              |POLICY|EVENT\s+TRIGGER|DEFAULT\s+PRIVILEGES) \b
   | (GRANT|REVOKE|COMMENT|SECURITY\s+LABEL) \b
   | SET \s+ (SESSION\s+AUTHORIZATION|ROLE|default_tablespace|transaction_timeout) \b
-  | ALTER \s [^;]* \s (OWNER\s+TO|SET\s+COMPRESSION) \s+ ("([^"]|"")*"|[^\s;]+) \s*;
+  | ALTER \s ("[^"]*"|[^;'"])* \s (OWNER\s+TO|SET\s+COMPRESSION) \s
   | (COPY\s|INSERT\sINTO\s|SELECT\spg_catalog\.setval\(') cron\.""")
 _SEARCH_PATH = re.compile(rb'ALTER DATABASE (?:"(?:[^"]|"")*"|\S+) (SET search_path .*)', re.DOTALL)
 # A failure of any other statement, such as a function in a missing language, is only reported.

@@ -5,7 +5,8 @@ SET maintenance_io_concurrency = 0;
 CREATE FUNCTION pg_temp.prewarm(regclass, text, text, int8, int8) RETURNS int8
   LANGUAGE C AS '$libdir/pg_prewarm', 'pg_prewarm';
 WITH whole AS (SELECT oid, pg_relation_size(oid) / current_setting('block_size')::int AS pages
-                 FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'm', 't', 'i')),
+                 FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'm', 't', 'i')
+                  AND relpersistence <> 't'),
      wanted AS (SELECT oid, least(pages, ceil(2 * pages * setting::int8 / sum(pages) OVER ()))::int8 AS pages
                   FROM whole, pg_settings WHERE name = 'shared_buffers' AND pages > 0),
      parts AS (SELECT oid, pages * :part / :parts AS first, pages * (:part + 1) / :parts AS next
