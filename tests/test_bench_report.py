@@ -144,6 +144,7 @@ The time of the slowest 1% of transactions: -50% in join (1GB pool)."""))
         self.assertEqual([line.split(" ", 3)[3] for line in lines(saved, 1)[1:]], [
             "select1 90.0% 100 100 100 100 1.000 1.000 to 1.000 ~",
             "tpcb 10.0% 700 350 700 350 0.500 0.500 to 0.500 -50.0%"])
+        self.assertIn("single scripts: -50% for tpcb in select1+tpcb", self.said(saved))
 
 
 class FilesTest(unittest.TestCase):

@@ -56,6 +56,10 @@ def sentences(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
     if unknown:
         yield _longer(saved, unknown)
 
+    if scripts := [f"{own.median - 1:+.0%} for {part.name} in {label(plan, row.case)}"
+                   for row in rows for i, part in enumerate(plan.workloads[row.case.workload].parts)
+                   if (own := row.changes.get(f"script{i}")) and own.shown]:
+        yield f"The mean time of single scripts: {report.listed(scripts)}."
     count, changes = _changes(plan, rows, "reads", _READS)
     missing = any((one.miss_ratio or 0) > FEW_MISSES
                   for row in rows for one in row.sides.values())
