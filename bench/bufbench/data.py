@@ -97,10 +97,10 @@ def _start(cluster: Cluster, source: Own | None) -> int:
 
 
 def _load(install: Install, pgbench: Path, directory: Path, scale: int,
-          chosen: Sequence[Workload], source: Own | None) -> Template:
+          chosen: Sequence[Workload], source: Own | None, preload: str) -> Template:
     say(f"Loading {source.path if source else f'scale {scale}'} with PostgreSQL {install.version}")
-    with Cluster(install, directory, {**_LOAD_SETTINGS, **own_settings(source)}) as cluster, \
-            working(lambda: "loading"):
+    settings = {**_LOAD_SETTINGS, **own_settings(source), "shared_preload_libraries": preload}
+    with Cluster(install, directory, settings) as cluster, working(lambda: "loading"):
         errors = _start(cluster, source)
         if not source and workloads.need_accounts(chosen):
             process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
@@ -131,14 +131,18 @@ def _load(install: Install, pgbench: Path, directory: Path, scale: int,
 
 
 def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,
-         chosen: Sequence[Workload] = (), source: Own | None = None) -> dict[str, Template]:
-    """A template for each side, by name. The first side of a major version loads it for all."""
+         chosen: Sequence[Workload] = (), source: Own | None = None,
+         preload: str = "") -> dict[str, Template]:
+    """A template for each side, by name. The first side of a major version loads it for all.
+
+    `preload` names libraries without which an extension cannot be used.
+    """
     installs = {side.install.major: side.install for side in reversed(sides)}
     if source and not source.is_dump:
         for major in installs:
             backup.check_version(Path(source.path), major)
-    loaded = {major: _load(install, pgbench, scratch / f"template{major}", scale, chosen, source)
-              for major, install in installs.items()}
+    loaded = {major: _load(install, pgbench, scratch / f"template{major}", scale, chosen, source,
+                           preload) for major, install in installs.items()}
     return {side.name: loaded[side.install.major] for side in sides}
 
 

@@ -34,6 +34,9 @@ SELECT set_config('application_name',
                   current_setting('application_name') || ' ' || :client_id, false);
 \endif
 """
+# What pgbench prints even after an error, and would hide that behind.
+_SUMMARY = re.compile(r"(?m)^(transaction type|scaling factor|query mode|maximum number"
+                      r"|number of (?!failed transactions: [1-9])|pgbench \().*\n")
 _MOST_WAIT_SAMPLES = 10  # in a turn
 
 
@@ -118,9 +121,11 @@ class Run:
         return self.home.name
 
     def failure(self, problem: str) -> Failure:
-        said = discreet(process.tail(self.home / "output", 25))
+        said = _SUMMARY.sub("", discreet(process.tail(self.home / "output", 25)))
         if "read-only transaction" in said:
             said += "\nA script that writes needs the line '-- writes: yes'."
+        if any("\xa0" in part.script for part in self.workload.parts):
+            said += "\nThe script has no-break spaces, as from a web page. Use ordinary ones."
         return Failure(f"{'sysbench' if self.workload.sysbench else 'pgbench'} {problem} in "
                        f"workload {self.workload.name} on the "
                        f"{self.cluster.datadir.name} server. It said:\n{said}\n"

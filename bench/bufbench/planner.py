@@ -100,7 +100,9 @@ def _cases(args: Namespace, chosen: Sequence[Workload], pools: Sequence[int],
     for workload in chosen:
         protocols = [workload.protocol] if workload.protocol else args.protocol or ["prepared"]
         points = list(_points(args, workload, allowed, workload is chosen[0]))
-        places = itertools.chain(itertools.product(pools, points), [
+        # A quick run has no time for a scan that misses.
+        brief = args.quick and not (args.workload or args.mix or args.pool or workload is chosen[0])
+        places = itertools.chain(itertools.product(pools[:1] if brief else pools, points), [
             (pools[-1], (allowed, max(2 * len(allowed), workload.clients), True))] * parallel)
         for pool, (cpus, clients, minor) in places:
             duration = _duration(args, workload, clients, len(cpus))

@@ -41,7 +41,8 @@ def _load(plan: Plan, builds: list[Side], scratch: Path) -> Bench:
     pgbench = builds[-1].install.program("pgbench")
     room.check_load(plan, scratch, len({side.install.major for side in builds}))
     return Bench(plan, {side.name: side.install for side in builds}, pgbench, data.load(
-        builds, pgbench, scratch, plan.scale, list(plan.workloads.values()), plan.own), scratch)
+        builds, pgbench, scratch, plan.scale, list(plan.workloads.values()), plan.own,
+        plan.settings.get("shared_preload_libraries", "")), scratch)
 
 
 def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:

@@ -162,6 +162,15 @@ class OwnData(unittest.TestCase):
                 pass
             self.assertEqual(snapshot(home / "space"), before)
 
+    def test_a_stopped_standby_becomes_a_server_of_its_own(self) -> None:
+        with paths.scratch_dir() as home, Cluster(self.install, home / "data") as standby:
+            standby.initdb("--wal-segsize=1")
+            (standby.datadir / "standby.signal").touch()
+            standby.start()
+            standby.stop()
+            with self.loaded(standby.datadir, False) as cluster:
+                self.assertEqual(client.ask(cluster, "SELECT pg_is_in_recovery()"), "f")
+
     def test_from_a_backup_and_a_mix_to_a_conclusion_that_holds_no_secret(self) -> None:
         with paths.scratch_dir() as work:
             (work / "tmp").mkdir()
