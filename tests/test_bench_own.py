@@ -101,6 +101,9 @@ class Files(unittest.TestCase):
                               (f"--out {self.directory}/results", "must only be read")):
             self.assertRaisesRegex(Failure, message, make_plan,
                                    f"--data {self.directory} --workload join {flag}")
+        self.file("PG_VERSION", "15\n")
+        self.assertRaisesRegex(Failure, "of PostgreSQL 15.*--dump", make_plan,
+                               f"--data {self.directory} --workload join")
 
     def test_too_little_room_for_the_copy_is_refused_first(self) -> None:
         made = make_plan(f"--dump {self.file('dump', TABLE * 400_000)} --workload join")

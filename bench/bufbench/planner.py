@@ -15,8 +15,9 @@ from bufscale.cli import Failure, say
 
 from . import data, machine, options, room, workloads
 from .command import settings_of
-from .own import isolation
+from .own import backup, isolation
 from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
+from .sides import STOCK_MAJOR
 from .workloads import Workload
 
 _FEW_CPUS = 4  # below this, where the scheduler puts things outweighs what the server does
@@ -128,6 +129,8 @@ def _own(args: Namespace) -> Own | None:
         return None
     isolation.check_settings([*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]])
     own = data.own(args.dump or args.data, bool(args.dump), args.dbname)
+    if args.data and not (args.baseline or args.patched):  # before the builds
+        backup.check_version(Path(own.path), STOCK_MAJOR)
     for place in (args.out or paths.REPO / "results", Path(tempfile.gettempdir())):
         if place.resolve().is_relative_to(own.path):
             raise Failure(f"{place} is within {own.path}, which must only be read. Choose another "
