@@ -335,6 +335,10 @@ put_hotcold_stats(FunctionCallInfo fcinfo)
 	put_stat(fcinfo, "promotions", BufferBalanceCount(BUFFER_PROMOTIONS));
 	put_stat(fcinfo, "demotions", BufferBalanceCount(BUFFER_DEMOTIONS));
 	put_stat(fcinfo, "ghost_hits", BufferBalanceCount(BUFFER_GHOST_HITS));
+	put_stat(fcinfo, "overdue_buffers", BufferBalanceOverdue());
+	put_stat(fcinfo, "early_evictions", BufferBalanceCount(BUFFER_EARLY_EVICTIONS));
+	put_stat(fcinfo, "overdue_hits", BufferBalanceCount(BUFFER_GAINS));
+	put_stat(fcinfo, "early_misses", BufferBalanceCount(BUFFER_LOSSES));
 }
 
 static void

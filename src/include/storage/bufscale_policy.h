@@ -24,10 +24,14 @@
 #include "storage/bufscale_pool.h"
 
 /*
- * A policy may pass over this many buffers for one victim.  That takes a few
- * microseconds, and is far more than it needs unless nearly all are in demand.
+ * A policy may pass over this many buffers for one victim, which takes some
+ * tens of microseconds.  It needs that many only when all pages are in demand,
+ * and the clock has to go round several times before any count is zero.  Pages
+ * that come in meanwhile are swept out again by those laps.  At this limit
+ * they are at most one in 400 of the pool, which is few enough not to change
+ * the miss ratio.
  */
-#define BUFFER_SEARCH_LIMIT	128
+#define BUFFER_SEARCH_LIMIT	2048
 
 /* One search, private to the process that makes it */
 typedef struct BufferSearch
@@ -48,21 +52,14 @@ typedef struct BufferSearch
 typedef struct BufferPolicy
 {
 	/*
-	 * Move the main hand to a victim, and return that unpinned and with its
-	 * header locked.  Return NULL at the latest when search->passed reaches
+	 * Find a victim, and return it unpinned and with its header locked.
+	 * Return NULL at the latest when search->passed reaches
 	 * BUFFER_SEARCH_LIMIT.
 	 */
 	BufferDesc *(*find_victim) (BufferSearch *search);
 
 	/* Would find_victim take this unpinned buffer, if the hand came now? */
 	bool		(*would_evict) (int buf_id, uint32 usage);
-
-	/*
-	 * The background writer skips 1/N of a lap just behind the main hand,
-	 * where would_evict is not yet reliable.  This is N, and must be
-	 * positive.
-	 */
-	int			unsettled_divisor;
 
 	/* Prefetch for the next search, and return its likely victim or -1. */
 	int			(*guess_victim) (void);

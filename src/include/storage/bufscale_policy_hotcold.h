@@ -17,40 +17,43 @@
 #define BUFSCALE_POLICY_HOTCOLD_H
 
 #include "storage/bufscale_policy.h"
+#include "storage/spin.h"
 
 /* ----------------
  * hotcold.c
  * ----------------
  */
 
-/* hotcold.c shows how a page moves among these.  All but one are cold. */
+/* hotcold.c shows how a page moves among these. */
 typedef enum BufferClass
 {
-	BUFFER_PLAIN,				/* unused, evicted, or filled for a ring */
-	BUFFER_NEW,					/* just filled; its hits do not count yet */
-	BUFFER_TRIAL,				/* a usage count above 1 will make it hot */
-	BUFFER_DEMOTED,				/* was hot, and any hit will make it so again */
-	BUFFER_HOT,
+	BUFFER_PLAIN,				/* goes by the clock's rule; or no page */
+	BUFFER_RING,				/* likewise, and was read for a ring */
+	BUFFER_NEW,					/* its hits do not count yet */
+	BUFFER_TRIAL,				/* may be evicted early, unless it is hit */
+	BUFFER_OVERDUE,				/* the clock would have evicted it */
 } BufferClass;
 
-/* How far the trailing hand follows the main hand, in sixteenths of a lap */
-#define BUFFER_TRAIL_SIXTEENTHS	5
+#define BUFFER_TICKET_MASK	0xFFFF
 
-/* No page's fate is settled until the trailing hand has passed it. */
-#define BUFFER_HOTCOLD_UNSETTLED_DIVISOR	2
+/* What the policy knows of a buffer's page */
+typedef struct BufferRecord
+{
+	unsigned	bufclass:3;		/* a BufferClass */
+	unsigned	lives:3;		/* the page is hot if it has any */
+	unsigned	seen:3;			/* its usage count, as we last left it */
+	unsigned	waits:1;		/* the main hand is to skip it once */
+	unsigned	ticket:16;		/* low bits of its place among the trials */
+} BufferRecord;
 
-StaticAssertDecl(BUFFER_TRAIL_SIXTEENTHS < 16 / BUFFER_HOTCOLD_UNSETTLED_DIVISOR,
-				 "the unsettled part of a lap must cover the trailing hand");
-
-/* A BufferClass for each buf_id.  With no lock, what you read is a hint. */
-extern PGDLLIMPORT uint8 *BufferClasses;
+/* There is one for each buf_id.  With no lock, what you read is a hint. */
+extern PGDLLIMPORT BufferRecord *BufferRecords;
 
 extern Size BufferHotColdShmemSize(void);
 extern void BufferHotColdShmemInit(void);
 
-/* The callbacks */
+/* The callbacks; see BufferPolicy. */
 extern BufferDesc *BufferHotColdFindVictim(BufferSearch *search);
-extern bool BufferHotColdWouldEvict(int buf_id, uint32 usage);
 extern int	BufferHotColdGuessVictim(void);
 extern void BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring,
 									bool extending);
@@ -63,22 +66,36 @@ extern void BufferHotColdPageEvicted(int buf_id, uint32 hashcode);
 
 typedef enum BufferBalanceCounter
 {
-	BUFFER_HOT_BUFFERS,			/* now; the others are since startup */
+	/* These two count buffers at present, and the rest events since startup. */
+	BUFFER_HOT_BUFFERS,
+	BUFFER_OVERDUE_BUFFERS,
 	BUFFER_COLD_EVICTIONS,
 	BUFFER_HOT_EVICTIONS,
+	BUFFER_EARLY_EVICTIONS,		/* a part of the cold ones */
+	BUFFER_ARRIVALS,			/* pages that came in, other than for rings */
+	BUFFER_GAINS,
+	BUFFER_LOSSES,
 	BUFFER_PROMOTIONS,
 	BUFFER_DEMOTIONS,
 	BUFFER_GHOST_HITS,
+	NUM_BUFFER_BALANCE_COUNTERS
 } BufferBalanceCounter;
 
-#define NUM_BUFFER_BALANCE_COUNTERS	(BUFFER_GHOST_HITS + 1)
-
-/* One cache line, with no lock */
+/* hotcold_balance.c explains the terms. */
 typedef struct BufferBalanceControl
 {
+	/* These are written under the lock, and read without it. */
 	pg_atomic_uint64 counts[NUM_BUFFER_BALANCE_COUNTERS];
-	pg_atomic_uint32 cold_target;
-	pg_atomic_uint32 pool_filled;	/* set by the first search for a victim */
+	pg_atomic_uint64 early_limit;	/* early evictions stop at this count */
+	pg_atomic_uint32 in_debt;	/* is the account below zero? */
+
+	/* The rest is read under the lock as well. */
+	slock_t		lock;
+	double		allowance;
+	double		account;
+	double		recent_hits;	/* per arrival */
+	double		usual_hits;		/* likewise */
+	double		usual_gains;	/* likewise */
 } BufferBalanceControl;
 
 extern PGDLLIMPORT BufferBalanceControl *BufferBalance;
@@ -92,7 +109,7 @@ BufferBalanceAdd(BufferBalanceCounter counter, int amount)
 	BufferBalancePending[counter] += amount;
 }
 
-/* A count, without what other processes have pending */
+/* Returns a count, without what other processes have pending. */
 static inline int64
 BufferBalanceCount(BufferBalanceCounter counter)
 {
@@ -100,11 +117,19 @@ BufferBalanceCount(BufferBalanceCounter counter)
 		BufferBalancePending[counter];
 }
 
+static inline bool
+BufferBalanceInDebt(void)
+{
+	return pg_atomic_read_u32(&BufferBalance->in_debt) != 0;
+}
+
 extern Size BufferBalanceShmemSize(void);
 extern void BufferBalanceShmemInit(void);
+extern int	BufferBalanceOverdue(void);
+extern int	BufferBalanceOverdueLimit(void);
+extern bool BufferBalanceAllowsEarly(void);
 extern int	BufferBalanceCold(void);
 extern int	BufferBalanceTarget(void);
-extern void BufferBalanceMoveTarget(int buffers);
 extern void BufferBalanceChanged(void);
 extern void BufferBalanceFlush(void);
 
@@ -115,19 +140,15 @@ extern void BufferBalanceFlush(void);
 
 typedef enum BufferGhostKind
 {
-	BUFFER_GHOST_COLD,			/* evicted without having been hot */
-	BUFFER_GHOST_HOT,
+	BUFFER_GHOST_EARLY,			/* its age is counted in early evictions */
+	BUFFER_GHOST_ORDINARY,		/* its age is counted in all evictions */
+	NUM_BUFFER_GHOST_KINDS
 } BufferGhostKind;
-
-#define NUM_BUFFER_GHOST_KINDS	(BUFFER_GHOST_HOT + 1)
-
-/* An epoch lasts for this share of the pool, in evictions of one kind. */
-#define BUFFER_GHOST_EPOCHS_PER_POOL	32
 
 extern Size BufferGhostShmemSize(void);
 extern void BufferGhostShmemInit(void);
 extern void BufferGhostLeave(uint32 hashcode, BufferGhostKind kind);
-extern int	BufferGhostTake(uint32 hashcode, BufferGhostKind kind);
+extern bool BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age);
 extern void BufferGhostPrefetch(uint32 hashcode);
 
 #endif							/* BUFSCALE_POLICY_HOTCOLD_H */

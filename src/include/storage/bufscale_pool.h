@@ -278,17 +278,11 @@ extern void BufferFreeListPut(BufferDesc *buf);
  */
 #define BUFFER_HAND_MAX_CLAIM	64
 
-/*
- * A policy that skips most buffers without locking them makes laps that much
- * faster.  It says so by a speed of up to this, which multiplies both limits
- * above.
- */
-#define BUFFER_HAND_MAX_SPEED	4
-
 typedef enum BufferHand
 {
 	BUFFER_MAIN_HAND,			/* finds victims */
-	BUFFER_AGING_HAND,			/* cools hot pages; see hotcold.c */
+	BUFFER_AGING_HAND,			/* finds overdue pages to evict; see hotcold.c */
+	BUFFER_TRIAL_HAND,			/* times the trials of new pages; likewise */
 	NUM_BUFFER_HANDS
 } BufferHand;
 
@@ -327,7 +321,7 @@ extern PGDLLIMPORT BufferHandsControl *BufferHands;
 extern PGDLLIMPORT BufferClaim BufferClaims[NUM_BUFFER_HANDS];
 extern PGDLLIMPORT bool BufferHandsIgnoreNodes;
 
-extern void BufferHandClaim(BufferHand hand, int speed);
+extern void BufferHandClaim(BufferHand hand);
 
 /* The position of a partition's main hand */
 static inline uint64
@@ -338,13 +332,13 @@ BufferHandPosition(int partno)
 
 /* Return the next buf_id to inspect, which lies in the claim's partition. */
 static inline int
-BufferHandTick(BufferHand hand, int speed)
+BufferHandTick(BufferHand hand)
 {
 	BufferClaim *claim = &BufferClaims[hand];
 	int			buf_id;
 
 	if (claim->left == 0)
-		BufferHandClaim(hand, speed);
+		BufferHandClaim(hand);
 
 	Assert(claim->next >= claim->first && claim->next < claim->end);
 	buf_id = claim->next++;

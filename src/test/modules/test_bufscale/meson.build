@@ -60,6 +60,7 @@ tests += {
       't/032_feed.pl',
       't/033_huge_segment.pl',
       't/034_huge_pages.pl',
+      't/035_hotcold_loads.pl',
       't/038_keep_marks.pl',
       't/039_keep_syntax.pl',
       't/040_keep_buffers.pl',

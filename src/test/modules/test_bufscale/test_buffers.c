@@ -155,14 +155,22 @@ test_bufscale_class(PG_FUNCTION_ARGS)
 {
 	static const char *const names[] = {
 		[BUFFER_PLAIN] = "plain",
+		[BUFFER_RING] = "ring",
 		[BUFFER_NEW] = "new",
 		[BUFFER_TRIAL] = "trial",
-		[BUFFER_DEMOTED] = "demoted",
-		[BUFFER_HOT] = "hot",
+		[BUFFER_OVERDUE] = "overdue",
 	};
 	int			buf_id = buf_id_of(PG_GETARG_INT32(0));
 
-	PG_RETURN_TEXT_P(cstring_to_text(names[BufferClasses[buf_id]]));
+	PG_RETURN_TEXT_P(cstring_to_text(names[BufferRecords[buf_id].bufclass]));
+}
+
+/* The lives of a buffer's page */
+PG_FUNCTION_INFO_V1(test_bufscale_lives);
+Datum
+test_bufscale_lives(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(BufferRecords[buf_id_of(PG_GETARG_INT32(0))].lives);
 }
 
 /* Make one file, or none if it is 0, the only one of this database to keep. */

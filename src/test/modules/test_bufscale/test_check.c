@@ -227,7 +227,7 @@ check_freelists(List **problems)
 static void
 check_hands(List **problems)
 {
-	int			claim = Max(Min(NBuffers / MaxBackends, BUFFER_HAND_MAX_CLAIM), 1);
+	int			claim = Max(Min(NBuffers / 256, BUFFER_HAND_MAX_CLAIM), 1);
 	double		limit = 0;
 
 	for (int i = 0; i < BufferPartitions->count; i++)
@@ -236,7 +236,7 @@ check_hands(List **problems)
 			GetBufferPartition(i)->nbuffers;
 		double		laps = BufferHandLaps(i);
 
-		limit = Max(limit, laps - (overshoot + BUFFER_HAND_MAX_LEAD) * BUFFER_HAND_MAX_SPEED);
+		limit = Max(limit, laps - overshoot - BUFFER_HAND_MAX_LEAD);
 	}
 	pg_read_barrier();			/* pairs with BufferHandClaim()'s addition */
 

@@ -60,6 +60,11 @@ read_new_pages(1);
 census();
 my ($listed, $empty) = census();
 is($listed, $empty, 'at first every empty buffer is listed');
+cmp_ok(
+	sql($node,
+		'SELECT max(free_buffers) - min(free_buffers) FROM bufscale_partitions'),
+	'<=', 5, 'the lists are used up together');
+census();
 fill_pool('after startup');
 
 sparse_table($node, 'doomed', 2000);

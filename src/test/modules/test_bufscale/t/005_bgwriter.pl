@@ -66,8 +66,13 @@ sub clean
 
 # Fill the catalog caches, then the pool, and leave the hands at odd places.
 my $nearest = 'SELECT min(ahead), count(DISTINCT partition) FROM dirty';
+my $dirty_behind_hand =
+  "SELECT test_bufscale_make_dirty_victim('big', relblocknumber::int)
+	 FROM pg_buffercache, bufscale_partitions
+	 WHERE partition = 0 AND bufferid = 1 + (round(laps * 250)::int + 245) % 250";
 
 dirty_buffers();
+$session->query_safe("$dirty_behind_hand LIMIT 0");
 $session->query_safe($nearest);
 $session->query_safe(
 	"$cycle(0);
@@ -87,9 +92,14 @@ is($written[0] + $written[1] + $written[2] + $written[3],
 cmp_ok($written[2], '>', 30, 'and that hand is served first');
 
 clean(1000);
-is($session->query_safe($nearest),
-	'188|4', 'it stops three quarters of a lap ahead of each hand');
+is($session->query_safe($nearest), '|0', 'it gets a whole lap ahead');
 is($session->query_safe("$cycle(1000)"), 't', 'and then it may hibernate');
+
+# A buffer just behind a hand loses its usage count after the writer has passed.
+$session->query_safe($dirty_behind_hand);
+is($session->query_safe($nearest), '245|1', 'the end of a lap gets dirty');
+$session->query_safe("SELECT test_bufscale_advance_hand(0, 1); $cycle(1000)");
+is($session->query_safe($nearest), '|0', 'and is looked at again');
 $session->quit;
 
 # Now the real one.

@@ -28,7 +28,7 @@ sub reads
 
 # Misses in a pool in which every page has the highest usage count.  Stock's
 # first would inspect each buffer five times.
-foreach my $buffers (2000, 32000)
+foreach my $buffers (4000, 32000)
 {
 	restart_with($node, $buffers, 4);
 
@@ -42,15 +42,15 @@ foreach my $buffers (2000, 32000)
 	$session->quit;
 
 	cmp_ok(stat_value($node, 'searches_cut_short'),
-		'>=', 5, 'searches reach the limit');
+		'>', 0, 'searches reach the limit');
 	is(stat_value($node, 'longest_search'),
-		128 + 1, 'and none goes beyond it');
+		2048 + 1, 'and none goes beyond it');
 	is_consistent($node, "with $buffers hot buffers");
 }
 
 # The search settles for the least used buffer that it saw.  We spare every
 # fiftieth page some of the uses that the others get.
-restart_with($node, 4000, 1);
+restart_with($node, 32000, 1);
 my $session = $node->background_psql('postgres');
 my $lukewarm = "SELECT count(*) FROM pg_buffercache
 	WHERE relfilenode = pg_relation_filenode('big')
@@ -77,7 +77,7 @@ $session->quit;
 restart_with($node, 8000, 1);
 sql($node, "SELECT test_bufscale_read_past_pins('big', 4000, 20000)");
 cmp_ok(stat_value($node, 'longest_search'),
-	'<=', 2 * 128 + 8, 'a sample leads out of a run of pins');
+	'<=', 2048 + 128 + 8, 'a sample leads out of a run of pins');
 is(stat_value($node, 'pool_searches'), 0, 'with no pass over the pool');
 
 done_testing();

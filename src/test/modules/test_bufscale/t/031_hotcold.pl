@@ -1,6 +1,6 @@
 # Copyright (c) 2026, the bufscale contributors
 
-# Pages earn their stay, and the split between hot and cold follows the load.
+# Hot pages outstay the clock at the cost of cold ones, for as long as that pays.
 
 use strict;
 use warnings FATAL => 'all';
@@ -33,7 +33,7 @@ sub stats
 	  $session->query_safe('SELECT name, value FROM bufscale_stats');
 }
 
-# The count of hot buffers must be exact once the others have published theirs.
+# The counts of buffers must be exact once the others have published theirs.
 sub count_is_exact
 {
 	my ($when) = @_;
@@ -42,148 +42,126 @@ sub count_is_exact
 	return ok(
 		$node->poll_query_until(
 			'postgres', q{
-			SELECT (SELECT value FROM bufscale_stats WHERE name = 'cold_buffers') =
-				   (SELECT count(*) FROM generate_series(1, 2000) b
-					WHERE test_bufscale_class(b) <> 'hot')}),
-		"the count of cold buffers is exact $when");
+			SELECT (SELECT array_agg(value ORDER BY name) FROM bufscale_stats
+					WHERE name IN ('cold_buffers', 'overdue_buffers')) =
+				   (SELECT ARRAY[count(*) FILTER (WHERE test_bufscale_lives(b) = 0),
+								 count(*) FILTER (WHERE test_bufscale_class(b) = 'overdue')]
+					FROM generate_series(1, 2000) b)}),
+		"the counts of cold and overdue buffers are exact $when");
 }
 
-# The life of a page
+sql($node,
+	"CREATE TABLE wide (i int, pad text) WITH (fillfactor = 10);
+	 INSERT INTO wide SELECT i, repeat('x', 500) FROM generate_series(0, 399) i;
+	 VACUUM (FREEZE) wide");
+$node->restart;
 
 my $session = $node->background_psql('postgres');
-my $next = 10000;
+my $skewed = '10000 + 20000 * random() ^ 5';
 
-sub class_of
+# The value of an aggregate over the buffers with some pages of a table
+sub over
 {
+	my ($aggregate, $table, $first, $last) = @_;
+
 	return $session->query_safe(
-		"SELECT coalesce(min(test_bufscale_class(bufferid)), 'gone') FROM pg_buffercache
-		 WHERE relfilenode = pg_relation_filenode('big') AND relblocknumber = $_[0]");
+		"SELECT $aggregate FROM pg_buffercache,
+			test_bufscale_class(bufferid) class, test_bufscale_lives(bufferid) lives
+		 WHERE relfilenode = pg_relation_filenode('$table') AND relforknumber = 0
+			   AND relblocknumber BETWEEN $first AND $last");
 }
 
-sub stream
+# Go on with a load until it has missed so often.
+sub run
 {
-	my ($count) = @_;
+	my ($misses, $block) = @_;
 
-	$session->query_safe(reads($next + 1, $next + $count, 'i'));
-	$next += $count;
+	$misses -= $session->query_safe(reads(1, $misses + 10, $block))
+	  while $misses > 0;
 	return;
 }
 
-# Read fresh pages until a page leaves its class, and return the new one.
-sub next_class
+# The condition for a hundred pages of "wide"
+sub hundred
 {
-	my ($block) = @_;
-	my $class = class_of($block);
+	my ($first) = @_;
 
-	foreach (1 .. 100)
-	{
-		stream(50);
-		my $now = class_of($block);
-		return $now if $now ne $class;
-	}
-	return $class;
+	return "ctid >= '($first,0)' AND ctid < '(" . ($first + 100) . ",0)'";
 }
 
-class_of(0);
-stats($session);
-stream(5000);
+my $classes = "string_agg(DISTINCT class || ' ' || lives, ',')";
 
-$session->query_safe(reads(1, 5, '1') . '; ' . reads(1, 1, '2'));
-is(class_of(1), 'new', 'a page starts as new, however often it is hit');
-is(next_class(1), 'trial', 'then it is on trial');
-stream(50);
-is($session->query_safe(reads(1, 1, '2')), 0, 'another is hit on trial');
-is(next_class(1), 'gone', 'early hits do not save a page');
-stream(50);
-is(class_of(2), 'hot', 'a hit on trial does');
-
+$session->query_safe('SET enable_seqscan = off; SELECT FROM setseed(0.25)');
+over($classes, 'big', 0, 0);
+run(10000, $skewed);
 my %before = stats($session);
-is($session->query_safe(reads(1, 1, '1')), 1, 'the evicted page is read again');
-is(class_of(1), 'hot', 'and its ghost makes it hot');
+cmp_ok($before{$_}, '>', 100, "$_ are counted")
+  foreach qw(promotions demotions cold_evictions hot_evictions
+  ghost_hits early_misses
+  early_evictions overdue_hits);
+cmp_ok($before{overdue_buffers}, '>', 300, 'hot pages outstay the clock');
+cmp_ok($before{overdue_buffers}, '<', 450, 'in about a fifth of the pool');
+
+# A trial lasts for 375 misses, and the clock gives a page well over 1000.
+
+$session->query_safe(reads(1, 30, 'i % 10'));
+is(over($classes, 'big', 0, 9), 'new 0', 'pages start new, however often hit');
+run(250, $skewed);
+is(over($classes, 'big', 0, 9), 'trial 0', 'then they are on trial, and cold');
+
+$session->query_safe(reads(100, 199, 'i'));
+run(200, $skewed);
+is($session->query_safe(reads(100, 199, 'i')), 0, 'pages are hit on trial');
+run(400, $skewed);
+is(over('count(*)', 'big', 100, 199), 100, 'and all of them stay');
+
+$session->query_safe('SELECT count(*) FROM wide WHERE ' . hundred(0));
+run(500, $skewed);
+my $left = over('count(*)', 'wide', 0, 99);
+cmp_ok($left, '<', 90, 'some pages that are not hit go early');
+
+%before = stats($session);
+$session->query_safe('SELECT count(*) FROM wide WHERE ' . hundred(0));
 my %after = stats($session);
-is($after{ghost_hits} - $before{ghost_hits}, 1, 'which is counted');
+cmp_ok($after{early_misses} - $before{early_misses},
+	'>', (100 - $left) * 0.75, 'to read them again counts as a loss');
+cmp_ok(over('count(*) FILTER (WHERE lives > 0)', 'wide', 0, 99),
+	'>', (100 - $left) * 0.75, 'and makes them hot');
 
-$session->query_safe(reads(10001, 10001, 'i'));
-is(class_of(10001), 'new', 'an old ghost does not');
+run(4000, $skewed);
+$session->query_safe('DELETE FROM wide WHERE ' . hundred(200));
+run(500, $skewed);
+is(over('count(*)', 'wide', 200, 299), 100, 'no dirty page goes early');
 
-stream(10000);
-is(class_of(2), 'hot', 'a hot page outlasts five poolfuls of pages read once');
-
-$session->query_safe(reads(1, 30000, '3000 + 3000 * random()'));
-is(class_of(2), 'gone', 'but not new demand');
-%after = stats($session);
-cmp_ok($after{$_}, '>', $before{$_} + 100, "$_ are counted")
-  foreach qw(promotions demotions cold_evictions hot_evictions);
-
-is( $session->query_safe(
-		"CREATE TABLE grown (i int); INSERT INTO grown VALUES (1);
-		 SELECT test_bufscale_class(bufferid) FROM pg_buffercache
-		 WHERE relfilenode = pg_relation_filenode('grown')"),
-	'hot',
-	'a page that extends a table starts hot');
+$session->query_safe('CREATE TABLE grown (i int); INSERT INTO grown VALUES (1)');
+is(over($classes, 'grown', 0, 0), 'plain 0', 'a new page has no trial');
 
 # Rings
 
+my $scan = 'RESET enable_seqscan; SELECT count(*) FROM scanned';
 %before = stats($session);
-$session->query_safe('SELECT count(*) FROM scanned');
+$session->query_safe($scan);
 %after = stats($session);
-my $cached = "SELECT count(*), min(test_bufscale_class(bufferid)),
-	max(test_bufscale_class(bufferid)) FROM pg_buffercache
-	WHERE relfilenode = pg_relation_filenode('scanned')";
-my ($in_ring, @classes) = split /\|/, $session->query_safe($cached);
-cmp_ok($in_ring, '<=', 250, 'a scan stays in its ring');
-is("@classes", 'plain plain', 'whose pages are plain');
+cmp_ok(over('count(*)', 'scanned', 0, 9999), '<=', 250, 'a scan stays in its ring');
+is(over($classes, 'scanned', 0, 9999), 'ring 0', 'whose pages have no trial');
 cmp_ok($after{cold_evictions} - $before{cold_evictions},
-	'<=', 300, 'and do not age the ghosts');
+	'<=', 300, 'and displace little');
+
+# Without early evictions, the clock is what remains.
+
+run(4000, $skewed);
+%before = stats($session);
+$session->query_safe(reads(40000, 44000, 'i'));
+%after = stats($session);
+cmp_ok($after{early_evictions} - $before{early_evictions},
+	'<', 100, 'early evictions stop when the hits do');
+cmp_ok($after{overdue_buffers}, '<', 50, 'and the overdue pages drain away');
+
+run(10000, $skewed);
+%after = stats($session);
+cmp_ok($after{overdue_buffers}, '>', 300, 'they come back with the load');
 $session->quit;
 count_is_exact('after one backend');
-
-# Against the clock
-
-sub misses
-{
-	my ($policy, $block) = @_;
-
-	$node->append_conf('postgresql.conf', "bufscale.replacement = $policy");
-	$node->restart;
-	return (
-		split /\n/,
-		sql($node,
-				'SELECT FROM setseed(0.25); '
-			  . reads(1, 30000, $block) . '; '
-			  . reads(30001, 80000, $block)))[-1];
-}
-
-foreach my $load (
-	[ 'a skewed load', '20000 * random() ^ 5', 0.95, '<' ],
-	[
-		'a scan beside a working set',
-		'CASE WHEN i % 2 = 0 THEN 1400 * random() ELSE 2000 + i END', 0.85
-	],
-	[ 'a loop over more than the pool', 'i % 2400', 0.7 ],
-	[ 'a uniform load', '4000 * random()', 1.03 ],
-	[
-		'a load that favours recent pages',
-		'20000 + i / 10 + (i % 10 > 0)::int * 1000 * ln(1 - random())', 1.03, '>'
-	])
-{
-	my ($name, $block, $limit, $side) = @$load;
-	my $clock = misses('clock', $block);
-	my $ratio = misses('hotcold', $block) / $clock;
-
-	note "$name: $ratio of $clock misses";
-	cmp_ok($ratio, '<=', $limit, "misses under $name, as a share of the clock's");
-	cmp_ok(stat_value($node, 'cold_target'), $side, 500, 'the split adapts')
-	  if $side;
-}
-
-# Hot pages that have fallen out of use give way to a loop that is too long for
-# the cold part, so that its pages come back neither in time nor as young ghosts.
-
-misses('hotcold', '20000 * random() ^ 5');
-sql($node, reads(1, 15 * 1500, '50000 + i % 1500'));
-cmp_ok(sql($node, reads(1, 1500, '50000 + i % 1500')),
-	'<', 150, 'a loop that fits the pool comes to be cached');
 
 # A session that evicts and then idles must not keep that to itself.
 $session = $node->background_psql('postgres');
@@ -221,45 +199,17 @@ is_consistent($node, 'after changes of policy');
 count_is_exact('after many');
 sql($node, 'ALTER SYSTEM RESET bufscale.replacement');
 
-# The background writer
+# The limit on a search, in a pool where every page is in demand
 
-$node->restart;
-$session = $node->background_psql('postgres');
-my $cycle = 'SELECT test_bufscale_bgwriter_cycle(1000)';
-my $dirty = "SELECT count(*) FROM pg_buffercache
-	WHERE isdirty AND relfilenode = pg_relation_filenode('filled')";
+restart_with($node, 16000, 4);
+sql($node, reads(0, 5 * 17000 - 1, 'i / 5'));
+cmp_ok(stat_value($node, 'searches_cut_short'),
+	'>', 0, 'searches reach the limit');
+cmp_ok(stat_value($node, 'longest_search'), '<=', 2048 + 2, 'and stop there');
 
-$session->query_safe(
-	"CREATE TABLE filled (i int) WITH (fillfactor = 10);
-	 INSERT INTO filled SELECT generate_series(1, 22 * 4000);
-	 CHECKPOINT;
-	 SELECT count(pg_buffercache_evict_relation('filled'));
-	 SELECT count(test_bufscale_make_dirty_victim('filled', b))
-	 FROM generate_series(0, 3999) b");
-my $protected = "$dirty AND test_bufscale_class(bufferid) IN ('new', 'hot')";
-
-# A miss in the catalogs would move the shadow, so fill their caches first.
-$session->query_safe("$protected; SELECT test_bufscale_bgwriter_cycle(0)");
-my $was_dirty = $session->query_safe($dirty);
-my $was_protected = $session->query_safe($protected);
-$session->query_safe("$cycle; $cycle");
-cmp_ok($was_dirty - $session->query_safe($dirty),
-	'>', 500, 'the background writer cleans pages on trial');
-is($session->query_safe($protected),
-	$was_protected, 'and leaves new and hot ones alone');
-$session->quit;
-
-# The limit on a search, in pools where every page is in demand
-
-foreach my $buffers (2000, 32000)
-{
-	restart_with($node, $buffers, 4);
-	sql($node, reads(0, 5 * $buffers - 1, 'i / 5'));
-	sql($node, reads(1, 3 * $buffers, "$buffers * 1.02 * random()"));
-	cmp_ok(stat_value($node, 'searches_cut_short'),
-		'>', 0, "searches reach the limit with $buffers buffers");
-	note 'longest search: ' . stat_value($node, 'longest_search');
-	cmp_ok(stat_value($node, 'longest_search'), '<=', 400, 'and stay short');
-}
+# In the smallest pool, a trial is over as soon as it begins.
+restart_with($node, 16, 16);
+sql($node, reads(1, 5000, '100 * random() ^ 5'));
+is_consistent($node, 'with one buffer in each partition');
 
 done_testing();

@@ -39,6 +39,14 @@
 #define PARTITIONS_PER_STEP	8
 
 /*
+ * The buffers just behind a hand may be claimed but not yet inspected, and
+ * then we pass them over for a usage count that they are about to lose.  So if
+ * we get into this last part of a lap, we do it again once the hand has moved
+ * on.
+ */
+#define TAIL_DIVISOR		16
+
+/*
  * Positions are in ticks, like the hands.  At all times,
  *
  *		hand <= cleaned <= hand + the partition's size
@@ -54,18 +62,15 @@ static CleaningPoint *points = NULL;
 static int	current_partno = 0;
 static int	steps_left = 0;
 
-/*
- * Returns how many more buffers of a partition we may look at in this cycle.  We
- * stop short of those just behind the hand, of which the policy cannot yet say
- * whether they will be evicted.
- */
+/* Returns how many more buffers of a partition we may look at in this cycle. */
 static inline int
 room_in(int partno)
 {
 	int			size = GetBufferPartition(partno)->nbuffers;
 	int			lead = (int) (points[partno].cleaned - points[partno].hand);
 
-	return Max(size - size / BufferPolicyInForce()->unsettled_divisor - lead, 0);
+	Assert(lead >= 0 && lead <= size);
+	return size - lead;
 }
 
 /*
@@ -91,6 +96,10 @@ BufferCleaningStartCycle(bool restart)
 	{
 		CleaningPoint *point = &points[i];
 		uint64		hand = BufferHandPosition(i);
+		int			size = GetBufferPartition(i)->nbuffers;
+
+		if (hand != point->hand)
+			point->cleaned = Min(point->cleaned, point->hand + size - size / TAIL_DIVISOR);
 
 		point->pace = restart ? 0 : (double) (hand - point->hand);
 		point->hand = hand;
@@ -111,9 +120,8 @@ BufferCleaningStartCycle(bool restart)
 	}
 	steps_left = 0;
 
-	/* This is no more than the sum of the leads, so within one pass. */
-	Assert(cycles_ahead * sum_paces <= NBuffers);
-	return (int) (cycles_ahead * sum_paces);
+	/* But for rounding, this is at most the sum of the leads. */
+	return (int) Min(cycles_ahead * sum_paces, NBuffers);
 }
 
 /*

@@ -26,7 +26,7 @@ BufferClockFindVictim(BufferSearch *search)
 {
 	while (search->passed < BUFFER_SEARCH_LIMIT)
 	{
-		BufferDesc *buf = GetBufferDescriptor(BufferHandTick(BUFFER_MAIN_HAND, 1));
+		BufferDesc *buf = GetBufferDescriptor(BufferHandTick(BUFFER_MAIN_HAND));
 		bool		unpinned = BufferSearchLock(search, buf);
 		uint32		usage = BufferSearchUsage(search);
 

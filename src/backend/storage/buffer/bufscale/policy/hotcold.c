@@ -1,50 +1,54 @@
 /*-------------------------------------------------------------------------
  *
  * hotcold.c
- *	  Replacement that tells hot pages from cold ones.
+ *	  Replacement that lets hot pages outstay the clock.
  *
- * A clock gives a page that is read once nearly as long as one that is read
- * all the time.  Here a page has to earn its stay.  It starts cold, and
- * victims are taken from the cold pages in the order in which they came:
+ * A clock gives a page that is read once nearly as long as one that is wanted
+ * every so often.  This policy runs the clock, with the same usage counts and
+ * at about the same pace, and departs from it by one kind of trade.  Where the
+ * clock would evict a hot page, that may stay as "overdue", and a cold page
+ * that has failed its "trial" is evicted "early" in its place.
  *
- *	            trailing hand      main hand, if hit
- *	miss --> NEW ------> TRIAL ---------------------------> HOT <-- miss, with
- *	                       |                                |  ^    a ghost
- *	                       |          aging hand, if unused |  | main hand,
- *	            main hand, |                                v  | if hit
- *	            if not hit +--> evicted <----------------- DEMOTED
+ *	                           not hit, and a trade is allowed
+ *	miss --> NEW --> TRIAL ----------------------------------------> evicted
+ *	                   |                                              ^   ^
+ *	                   | hit              main hand, at usage 0: cold |   |
+ *	                   v                                              |   |
+ *	                 PLAIN -------------------------------------------+   |
+ *	                  ^  | main hand, at usage 0: hot                     |
+ *	              hit |  v                          aging hand, last life |
+ *	                OVERDUE ----------------------------------------------+
  *
- * There are no queues, and so no locks for them.  The main hand of hands.c
- * passes over hot buffers without touching them, and leaves each new page just
- * behind itself, so its lap is the queue of cold pages.  A trailing hand
- * follows it at a fixed distance and forgets the hits that a new page has had
- * so far: one query often uses a page several times, which says nothing about
- * the next.  The aging hand is a clock over the hot pages.  It moves while
- * fewer are cold than hotcold_balance.c wants.
+ * A page gains a "life" whenever a hand finds that it has been hit, and it is
+ * hot while it has any.  Only an overdue page loses them.
+ * A page that was evicted lately, as hotcold_ghosts.c can tell, comes in as
+ * PLAIN and with one life.
  *
- * An evicted page leaves a ghost in hotcold_ghosts.c.  If it comes back soon
- * it is hot at once, and if very soon, the side that it was evicted from gets
- * more room.  If it comes back later, but a clock might still have had it, the
- * aging hand moves a little.  Otherwise hot pages that nobody wants any more
- * could keep out for ever a loop that is too long for the cold part of the
- * pool.
+ * A trial runs over a fixed number of later misses.  Hits in its first half do
+ * not count: one query often uses a page several times, which says nothing
+ * about the next.  There is no trial for a page that a ring reads or that
+ * extends its relation, and a dirty page never fails one, so those stay as
+ * long as under the clock, and the background writer finds them ahead of the
+ * main hand.
  *
- * A page that extends its relation is hot from the start.  The newest rows
- * tend to be read most, and a trial would give such a page no longer than an
- * old one that some query has read back.
+ * So early evictions are the only way to lose to the clock, and
+ * hotcold_balance.c rations them.  Without them the overdue pages drain away,
+ * and the clock is what remains.
  *
- * A ring's pages are PLAIN.  The main hand treats them as the clock would, so
- * that it does not take a buffer from a ring that is still going round.
+ * THE PACE: the clock frees one buffer for each of its misses, so that is what
+ * we owe the main hand.  A hit on an overdue page is a miss of the clock's,
+ * and a miss of a page that the clock would still have is not.  Each overdue
+ * page takes the room of one that was evicted early, and which the clock would
+ * get rid of in about a lap.  So passing an overdue page pays like freeing a
+ * buffer.
  *
- * A kept page becomes hot when it would be evicted, and stays so.
- *
- * WHO OWNS THE CLASS: while a buffer is unpinned, the holder of its header
+ * WHO OWNS THE RECORD: while a buffer is unpinned, the holder of its header
  * lock.  While it is pinned, the process that has just emptied it or given it
  * a page; no other can do either until that pin is gone.  The header lock and
  * the atomic operations of pinning and unpinning order the owners.  A hit only
  * raises the usage count.
  *
- * Classes are kept up under bufscale.replacement = clock as well, so processes
+ * Records are kept up under bufscale.replacement = clock as well, so processes
  * need not agree on the setting.
  *
  * Copyright (c) 2026, the bufscale contributors
@@ -62,55 +66,58 @@
 #include "storage/bufscale_pool.h"
 #include "utils/memutils.h"
 
-/* The constants below were chosen on the loads of the replacement benchmark. */
+/* This is as many as BufferRecord has room for. */
+#define MAX_LIVES			7
 
-/* A page that passes its trial outlasts this many laps of the aging hand. */
-#define PROMOTED_USAGE		4
+/* A trial lasts for this many 32nds of a poolful of misses. */
+#define TRIAL_LENGTH		6
+#define TRIAL_HALF			(TRIAL_LENGTH / 2)
 
-/* A ghost up to this old, in epochs, makes its page hot ... */
-#define GHOST_LIFE			12
+/* A page is hot if it comes back within this many evictions. */
+#define GHOST_LIFE			(NBuffers + NBuffers / 2)
 
-/* ... and up to this old, moves the cold target by so many buffers. */
-#define GHOST_NEAR_MISS		1
-#define TARGET_STEP			16
+/* What we owe the main hand, or it owes us, is forgotten beyond this. */
+#define MAX_OWED			64
 
-/* An older one, of up to a poolful of evictions, is worth this many ticks. */
-#define OLD_GHOST_TICKS		8
-
-/*
- * If more than a third of a process's recent misses are of pages that were hot,
- * it is looping over more than fits.  Making each hot again would push out the
- * one that it wants next, so they start cold, and the others get to stay.  The
- * share is a moving average over about this many misses, out of its square.
- */
-#define THRASH_WINDOW		32
-#define THRASH_LIMIT		(THRASH_WINDOW * THRASH_WINDOW / 3)
+/* Keeping the pace leaves this much of a search for the other hands. */
+#define PACE_LIMIT			(BUFFER_SEARCH_LIMIT * 3 / 4)
 
 /*
- * With less than this part of the target cold, the main hand's laps would be so
- * short that no new page could pass its trial.  It rests, and the search
- * settles for a hot page.
+ * The aging hand skips all but overdue buffers without a lock.  It moves at
+ * most so far in one search, and not at all if under one buffer in so many is
+ * overdue.
  */
-#define STARVED_DIVISOR		4
+#define MAX_AGING_TICKS		2048
+#define SCARCE_DIVISOR		256
 
-/* The aging hand may use up this much of a search's limit. */
-#define AGING_LIMIT			(BUFFER_SEARCH_LIMIT / 2)
+BufferRecord *BufferRecords = NULL;
 
 /*
- * A hand moves at most this far in one search.  Buffers that it skips without a
- * lock, and those that the trailing hand locks, do not count towards the search's limit.
+ * The pages on trial, in the order in which they came.  This array has a place
+ * for each buffer and a hand of its own, but the places are unrelated to the
+ * buffers of the same number.  A miss enters its buffer under the hand, and
+ * attends to the entries that lie half a trial and a whole trial behind.
+ *
+ * An entry is a hint, and is never removed.  It is out of date unless the
+ * buffer's ticket names its place.
  */
-#define MAX_TICKS			2048
+static pg_atomic_uint32 *trials = NULL;
 
-/* Hot buffers are not inspected.  A guess looks past this many ticks' worth. */
-#define GUESS_TICKS			32
+/* The place of the last trial that we saw end, and its buffer or -1 */
+static int	candidate_place;
+static int	candidate = -1;
 
-uint8	   *BufferClasses = NULL;
+/* The buffer that our last search took early, or -1 */
+static int	taken_early = -1;
+
+/* See THE PACE. */
+static int	owed = 0;
 
 Size
 BufferHotColdShmemSize(void)
 {
-	return CACHELINEALIGN(NBuffers);
+	return add_size(CACHELINEALIGN(mul_size(NBuffers, sizeof(BufferRecord))),
+					CACHELINEALIGN(mul_size(NBuffers, sizeof(pg_atomic_uint32))));
 }
 
 void
@@ -118,12 +125,15 @@ BufferHotColdShmemInit(void)
 {
 	bool		found;
 
-	BufferClasses = ShmemInitStruct("Buffer Classes", NBuffers, &found);
-	BufferNumaPlaceArray(BufferClasses, sizeof(uint8));
+	BufferRecords = ShmemInitStruct("Buffer Classes",
+									NBuffers * sizeof(BufferRecord), &found);
+	BufferNumaPlaceArray(BufferRecords, sizeof(BufferRecord));
+	trials = ShmemInitStruct("Buffer Trials", NBuffers * sizeof(*trials), &found);
+	BufferNumaPlaceArray(trials, sizeof(*trials));
 
-	/* New shared memory is zero, so start-up need not touch the array. */
+	/* New shared memory is zero, so start-up need not touch the arrays. */
 	StaticAssertStmt(BUFFER_PLAIN == 0, "an unused buffer must have class zero");
-	Assert(found || pg_memory_is_all_zeros(BufferClasses, NBuffers));
+	Assert(found || pg_memory_is_all_zeros(BufferRecords, NBuffers * sizeof(BufferRecord)));
 }
 
 static inline bool
@@ -132,209 +142,225 @@ is_in_force(void)
 	return bufscale_replacement == BUFSCALE_REPLACEMENT_HOTCOLD;
 }
 
-/* Has anybody had to search for a victim yet? */
-static inline bool
-pool_has_filled(void)
-{
-	return pg_atomic_read_u32(&BufferBalance->pool_filled) != 0;
-}
-
-/* Returns where the trailing hand is, when the main hand is at buf_id. */
-static inline int
-trailing_hand_position(int buf_id)
-{
-	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
-	int			size = claim->end - claim->first;
-	int			position = buf_id - (int) ((int64) size * BUFFER_TRAIL_SIXTEENTHS / 16);
-
-	Assert(buf_id >= claim->first && buf_id < claim->end);
-	return position < claim->first ? position + size : position;
-}
-
-/* Does the main hand take an unpinned buffer with this class and usage count? */
-static inline bool
-is_victim(BufferClass bufclass, uint32 usage)
-{
-	if (bufclass == BUFFER_TRIAL)
-		return usage <= 1;
-	return usage == 0 && bufclass != BUFFER_NEW && bufclass != BUFFER_HOT;
-}
-
-/* Every change of class is made here; see WHO OWNS THE CLASS. */
 static inline void
-set_class(int buf_id, BufferClass bufclass)
+owe(int buffers)
 {
+	owed = Max(Min(owed + buffers, MAX_OWED), -MAX_OWED);
+}
+
+/* Every change of a record is made here; see WHO OWNS THE RECORD. */
+static inline void
+set_record(int buf_id, BufferRecord record)
+{
+	BufferRecord old = BufferRecords[buf_id];
+
 	Assert(pg_atomic_read_u32(&GetBufferDescriptor(buf_id)->state) &
 		   (BM_LOCKED | BUF_REFCOUNT_MASK));
+	Assert(record.bufclass != BUFFER_OVERDUE || (record.lives > 0 && record.seen == 0));
 
-	BufferBalanceAdd(BUFFER_HOT_BUFFERS,
-					 (bufclass == BUFFER_HOT) - (BufferClasses[buf_id] == BUFFER_HOT));
-	BufferClasses[buf_id] = bufclass;
+	BufferBalanceAdd(BUFFER_HOT_BUFFERS, (record.lives > 0) - (old.lives > 0));
+	BufferBalanceAdd(BUFFER_OVERDUE_BUFFERS, (record.bufclass == BUFFER_OVERDUE) -
+					 (old.bufclass == BUFFER_OVERDUE));
+	BufferRecords[buf_id] = record;
 }
 
-/* Move the aging hand by one tick.  Returns whether it demoted a page. */
+/* Hits leave no trace in a count that is at its maximum, so assume them. */
 static inline bool
-age_one(BufferSearch *search)
+was_hit(BufferRecord record, uint32 usage)
 {
-	int			buf_id = BufferHandTick(BUFFER_AGING_HAND, 1);
-	BufferDesc *buf = GetBufferDescriptor(buf_id);
-	bool		demoted = false;
-	bool		unpinned;
-	uint32		usage;
-
-	if (BufferClasses[buf_id] != BUFFER_HOT)
-		return false;
-	if (BufferIsKept(buf_id))
-		return false;
-
-	unpinned = BufferSearchLock(search, buf);
-	usage = BufferSearchUsage(search);
-	if (unpinned && BufferClasses[buf_id] == BUFFER_HOT)
-	{
-		if (usage > 0)
-			usage--;
-		else
-		{
-			set_class(buf_id, BUFFER_DEMOTED);
-			BufferBalanceAdd(BUFFER_DEMOTIONS, 1);
-			demoted = true;
-		}
-	}
-	BufferSearchPass(search, buf, usage);
-	return demoted;
-}
-
-/* Run the aging hand until enough pages are cold.  Returns how many are. */
-static int
-age(BufferSearch *search, int target)
-{
-	int			cold = BufferBalanceCold();
-
-	for (int i = 0; cold < target && i < MAX_TICKS && search->passed < AGING_LIMIT; i++)
-		cold += age_one(search);
-	return cold;
-}
-
-/* This is the trailing hand's work.  A pinned page is left for the main hand. */
-static inline void
-begin_trial(BufferSearch *search, int buf_id)
-{
-	BufferDesc *buf = GetBufferDescriptor(buf_id);
-
-	if (BufferSearchLock(search, buf) && BufferClasses[buf_id] == BUFFER_NEW)
-	{
-		set_class(buf_id, BUFFER_TRIAL);
-		if (BufferSearchUsage(search) > 1)
-			search->state = (search->state & ~BUF_USAGECOUNT_MASK) | BUF_USAGECOUNT_ONE;
-	}
-	UnlockBufHdr(buf, search->state);
-}
-
-/* The main hand spares a locked, unpinned buffer.  Returns its new count. */
-static uint32
-spare(int buf_id, uint32 usage)
-{
-	BufferClass bufclass = BufferClasses[buf_id];
-
-	if (bufclass == BUFFER_HOT)
-		return usage;
-	if (bufclass == BUFFER_NEW)
-	{
-		set_class(buf_id, BUFFER_TRIAL);
-		return Min(usage, 1);
-	}
-
-	/* A ring raises the count no higher than 1. */
-	if (bufclass == BUFFER_PLAIN && usage == 1)
-		return 0;
-
-	set_class(buf_id, BUFFER_HOT);
-	BufferBalanceAdd(BUFFER_PROMOTIONS, 1);
-	return bufclass == BUFFER_TRIAL ? PROMOTED_USAGE : usage;
+	return usage > record.seen || usage == BM_MAX_USAGE_COUNT;
 }
 
 /*
- * Look for a victim, which is returned locked, until the search reaches its
- * limit.
+ * Returns the record of a locked, unpinned buffer, brought up to date with its
+ * usage count.  The caller must store it.
  */
-BufferDesc *
-BufferHotColdFindVictim(BufferSearch *search)
+static inline BufferRecord
+notice_hits(int buf_id, uint32 usage)
 {
-	int			target = BufferBalanceTarget();
+	BufferRecord record = BufferRecords[buf_id];
 
-	if (unlikely(!pool_has_filled()))
-		pg_atomic_write_u32(&BufferBalance->pool_filled, 1);
-
-	if (age(search, target) < target / STARVED_DIVISOR)
-		return NULL;
-
-	for (int i = 0; i < MAX_TICKS && search->passed < BUFFER_SEARCH_LIMIT; i++)
+	if (record.bufclass != BUFFER_NEW && was_hit(record, usage))
 	{
-		int			buf_id = BufferHandTick(BUFFER_MAIN_HAND, BUFFER_HAND_MAX_SPEED);
-		int			trailing = trailing_hand_position(buf_id);
-		BufferDesc *buf = GetBufferDescriptor(buf_id);
-		bool		unpinned;
-		uint32		usage;
-
-		if (BufferClasses[trailing] == BUFFER_NEW && trailing != buf_id)
-			begin_trial(search, trailing);
-		if (BufferClasses[buf_id] == BUFFER_HOT)
-			continue;
-
-		unpinned = BufferSearchLock(search, buf);
-		usage = BufferSearchUsage(search);
-		if (unpinned && is_victim(BufferClasses[buf_id], usage))
+		if (record.bufclass == BUFFER_OVERDUE)
 		{
-			if (BufferSearchMayTake(search, buf))
-				return buf;
-			set_class(buf_id, BUFFER_HOT);
+			/* The clock would have read it, and put it behind the hand. */
+			BufferBalanceAdd(BUFFER_GAINS, 1);
+			owe(1);
+			record.waits = true;
 		}
-		BufferSearchPass(search, buf, unpinned ? spare(buf_id, usage) : usage);
+		BufferBalanceAdd(BUFFER_PROMOTIONS, record.lives == 0);
+		record.lives = Min(record.lives + 1, MAX_LIVES);
+		record.bufclass = BUFFER_PLAIN;
+	}
+	record.seen = usage;
+	return record;
+}
+
+/*
+ * Move the main hand until it comes to a victim.  With spare_hot, make hot
+ * pages overdue instead of taking them, and stop when nothing is owed.
+ */
+static BufferDesc *
+run_main_hand(BufferSearch *search, bool spare_hot)
+{
+	while (spare_hot ? owed > 0 && search->passed < PACE_LIMIT :
+		   search->passed < BUFFER_SEARCH_LIMIT)
+	{
+		int			buf_id = BufferHandTick(BUFFER_MAIN_HAND);
+		BufferDesc *buf = GetBufferDescriptor(buf_id);
+		bool		unpinned = BufferSearchLock(search, buf);
+		uint32		usage = BufferSearchUsage(search);
+		BufferRecord record;
+
+		if (!unpinned)
+		{
+			BufferSearchPass(search, buf, usage);
+			continue;
+		}
+
+		record = notice_hits(buf_id, usage);
+		if (record.waits && usage > 0)
+			record.waits = false;
+		else if (usage > 0)
+		{
+			record.seen = --usage;
+
+			/* Nobody may have come to begin its trial. */
+			if (record.bufclass == BUFFER_NEW)
+				record.bufclass = BUFFER_TRIAL;
+		}
+		else if (!BufferSearchMayTake(search, buf))
+			record.bufclass = BUFFER_PLAIN;
+		else
+		{
+			owe(-1);
+			if (!spare_hot || record.lives == 0)
+				return buf;
+			record.bufclass = BUFFER_OVERDUE;
+		}
+		set_record(buf_id, record);
+		BufferSearchPass(search, buf, usage);
 	}
 	return NULL;
 }
 
-/*
- * Until the pool has filled, the hand may never come, and writing out the pages
- * that are on trial would be wasted.
- */
-bool
-BufferHotColdWouldEvict(int buf_id, uint32 usage)
+/* Move the aging hand until it comes to an overdue page with one life left. */
+static BufferDesc *
+run_aging_hand(BufferSearch *search)
 {
-	return pool_has_filled() ? is_victim(BufferClasses[buf_id], usage) : usage == 0;
+	for (int i = 0; i < MAX_AGING_TICKS && search->passed < BUFFER_SEARCH_LIMIT; i++)
+	{
+		int			buf_id = BufferHandTick(BUFFER_AGING_HAND);
+		BufferDesc *buf = GetBufferDescriptor(buf_id);
+
+		if (BufferRecords[buf_id].bufclass != BUFFER_OVERDUE)
+			continue;
+
+		if (BufferSearchLock(search, buf))
+		{
+			BufferRecord record = notice_hits(buf_id, BufferSearchUsage(search));
+
+			if (record.bufclass == BUFFER_OVERDUE && record.lives > 1)
+				record.lives--;
+			else if (record.bufclass == BUFFER_OVERDUE && BufferSearchMayTake(search, buf))
+			{
+				BufferBalanceAdd(BUFFER_DEMOTIONS, 1);
+				return buf;
+			}
+			set_record(buf_id, record);
+		}
+		BufferSearchPass(search, buf, BufferSearchUsage(search));
+	}
+	return NULL;
+}
+
+/* Is the buffer in this class, and was it entered at this place? */
+static inline bool
+has_ticket(int buf_id, BufferClass bufclass, int place)
+{
+	BufferRecord record = BufferRecords[buf_id];
+
+	return record.bufclass == bufclass && record.ticket == (place & BUFFER_TICKET_MASK);
+}
+
+/* Has the candidate failed its trial?  This is exact under the header lock. */
+static inline bool
+candidate_has_failed(uint32 state)
+{
+	return has_ticket(candidate, BUFFER_TRIAL, candidate_place) &&
+		!was_hit(BufferRecords[candidate], BUF_STATE_GET_USAGECOUNT(state)) &&
+		(state & (BM_DIRTY | BUF_REFCOUNT_MASK)) == 0;
+}
+
+/* Is it worth looking for a hot page to spare? */
+static inline bool
+can_trade(void)
+{
+	if (candidate >= 0 && !BufferBalanceAllowsEarly())
+		return false;
+	return candidate >= 0 &&
+		candidate_has_failed(pg_atomic_read_u32(&GetBufferDescriptor(candidate)->state));
+}
+
+static BufferDesc *
+take_candidate(BufferSearch *search)
+{
+	BufferDesc *buf = GetBufferDescriptor(candidate);
+
+	(void) BufferSearchLock(search, buf);
+	if (candidate_has_failed(search->state) && BufferSearchMayTake(search, buf))
+	{
+		taken_early = candidate;
+		return buf;
+	}
+	UnlockBufHdr(buf, search->state);
+	return NULL;
+}
+
+static inline bool
+overdue_are_scarce(void)
+{
+	return BufferBalanceOverdue() <= NBuffers / SCARCE_DIVISOR;
+}
+
+/*
+ * The victim is the first of these: a cold page that the clock would evict
+ * now, a page that has failed its trial, an overdue page, and whatever the
+ * clock would evict next.
+ */
+BufferDesc *
+BufferHotColdFindVictim(BufferSearch *search)
+{
+	bool		trade = can_trade();
+	BufferDesc *buf = NULL;
+
+	taken_early = -1;
+	owe(1);
+
+	if (trade || !overdue_are_scarce())
+	{
+		buf = run_main_hand(search, true);
+		if (buf == NULL && trade && BufferBalanceOverdue() < BufferBalanceOverdueLimit())
+			buf = take_candidate(search);
+		if (buf == NULL && !overdue_are_scarce())
+			buf = run_aging_hand(search);
+	}
+	if (buf == NULL)
+		buf = run_main_hand(search, false);
+
+	candidate = -1;
+	return buf;
 }
 
 int
 BufferHotColdGuessVictim(void)
 {
-	int			count;
-	int			first = BufferHandUpcoming(&count);
-	int			end = first + Min(count, GUESS_TICKS);
-	int			seen = 0;
-	int			victim = -1;
+	int			buf_id = BufferClockGuessVictim();
 
-	for (int buf_id = first; buf_id < end && seen < 2 * BUFFER_GUESS_HORIZON; buf_id++)
-	{
-		BufferDesc *buf = GetBufferDescriptor(buf_id);
-		int			trailing = trailing_hand_position(buf_id);
-		uint32		state;
-
-		if (victim < 0 && BufferClasses[trailing] == BUFFER_NEW)
-			pg_prefetch_line(GetBufferDescriptor(trailing));
-		if (BufferClasses[buf_id] == BUFFER_HOT)
-			continue;
-
-		if (seen++ >= BUFFER_GUESS_HORIZON || victim >= 0)
-		{
-			pg_prefetch_line(buf);
-			continue;
-		}
-		state = pg_atomic_read_u32(&buf->state);
-		if (is_victim(BufferClasses[buf_id], BUF_STATE_GET_USAGECOUNT(state)) &&
-			BufferIsEvictable(buf_id, state))
-			victim = buf_id;
-	}
-	return victim;
+	if ((buf_id < 0 || BufferRecords[buf_id].lives > 0) && can_trade())
+		return candidate;
+	return buf_id;
 }
 
 /*
@@ -343,54 +369,150 @@ BufferHotColdGuessVictim(void)
 void
 BufferHotColdPageEvicted(int buf_id, uint32 hashcode)
 {
-	BufferClass bufclass = BufferClasses[buf_id];
-	bool		was_hot = bufclass == BUFFER_HOT || bufclass == BUFFER_DEMOTED;
+	const BufferRecord no_page = {0};
+	BufferRecord record = BufferRecords[buf_id];
+	bool		early = buf_id == taken_early;
 
-	if (bufclass == BUFFER_PLAIN)
+	taken_early = -1;
+
+	/* A ring going round displaces nothing, and writes nothing here. */
+	if (record.bufclass == BUFFER_RING)
 		return;
 
-	set_class(buf_id, BUFFER_PLAIN);
+	set_record(buf_id, no_page);
 	if (is_in_force())
 	{
-		BufferGhostLeave(hashcode, was_hot ? BUFFER_GHOST_HOT : BUFFER_GHOST_COLD);
-		BufferBalanceAdd(was_hot ? BUFFER_HOT_EVICTIONS : BUFFER_COLD_EVICTIONS, 1);
+		BufferGhostLeave(hashcode, early ? BUFFER_GHOST_EARLY : BUFFER_GHOST_ORDINARY);
+		BufferBalanceAdd(record.lives > 0 ? BUFFER_HOT_EVICTIONS : BUFFER_COLD_EVICTIONS, 1);
+		BufferBalanceAdd(BUFFER_EARLY_EVICTIONS, early);
 	}
-	BufferBalanceChanged();
+	if (is_in_force() || record.lives > 0)
+		BufferBalanceChanged();
 }
 
-/* Learn from a page's ghosts.  Returns whether it is to be hot. */
+/*
+ * Would the clock have had this page, which we have just missed?  If so, count
+ * the loss.
+ *
+ * The clock holds as many of the pages that we evicted early as we hold
+ * overdue ones, mostly the latest.  We allow twice as many and some more,
+ * since it is safer to count too many losses than too few.
+ */
 static bool
-was_evicted_too_soon(uint32 hashcode)
+notice_loss(uint32 hashcode)
 {
-	static int	thrashing = 0;
+	if (!BufferGhostTake(hashcode, BUFFER_GHOST_EARLY,
+						 2 * Min(BufferBalanceOverdue(), NBuffers / 2) + NBuffers / 32))
+		return false;
 
-	thrashing -= thrashing / THRASH_WINDOW;
+	BufferBalanceAdd(BUFFER_LOSSES, 1);
+	owe(-1);
+	return true;
+}
 
-	for (int kind = 0; kind < NUM_BUFFER_GHOST_KINDS; kind++)
+/*
+ * The clock puts a new page just behind its hand.  Is this buffer so far from
+ * there that its page would lose much of a lap?  The hands are level, so our
+ * own claim shows where that of any partition stands.
+ */
+static bool
+is_ahead_of_hand(int buf_id)
+{
+	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
+	const BufferPartition *part;
+	double		laps;
+
+	if (claim->total == 0 || buf_id == claim->next - 1)
+		return false;
+
+	part = GetBufferPartition(BufferPartitionOf(buf_id));
+	laps = (double) (buf_id - part->first) / part->nbuffers -
+		(double) (claim->next - claim->first) / (claim->end - claim->first);
+	return (laps < 0 ? laps + 1 : laps) < 0.75;
+}
+
+/* Returns the place that lies so many 32nds of a lap behind another. */
+static inline int
+place_behind(int place, int length)
+{
+	const BufferClaim *claim = &BufferClaims[BUFFER_TRIAL_HAND];
+	int			size = claim->end - claim->first;
+
+	Assert(place >= claim->first && place < claim->end);
+	place -= (int) ((int64) size * length / 32);
+	return place < claim->first ? place + size : place;
+}
+
+static inline int
+buffer_at(int place)
+{
+	return (int) pg_atomic_read_u32(&trials[place]);
+}
+
+/* From now on, hits on the page that was entered at this place count. */
+static void
+begin_trial(int place)
+{
+	int			buf_id = buffer_at(place);
+	BufferDesc *buf = GetBufferDescriptor(buf_id);
+	uint32		state;
+
+	if (!has_ticket(buf_id, BUFFER_NEW, place))
+		return;
+
+	state = LockBufHdr(buf);
+	if (BUF_STATE_GET_REFCOUNT(state) == 0 && has_ticket(buf_id, BUFFER_NEW, place))
 	{
-		int			epochs = BufferGhostTake(hashcode, kind);
+		BufferRecord record = notice_hits(buf_id, BUF_STATE_GET_USAGECOUNT(state));
 
-		if (epochs < 0 || epochs >= BUFFER_GHOST_EPOCHS_PER_POOL)
-			continue;
-
-		if (epochs > GHOST_LIFE)
-		{
-			BufferSearch search = {0};
-
-			for (int i = 0; i < OLD_GHOST_TICKS; i++)
-				(void) age_one(&search);
-			continue;
-		}
-
-		if (epochs <= GHOST_NEAR_MISS)
-			BufferBalanceMoveTarget(kind == BUFFER_GHOST_COLD ? TARGET_STEP : -TARGET_STEP);
-		if (kind == BUFFER_GHOST_HOT && (thrashing += THRASH_WINDOW) > THRASH_LIMIT)
-			break;
-
-		BufferBalanceAdd(BUFFER_GHOST_HITS, 1);
-		return true;
+		record.bufclass = BUFFER_TRIAL;
+		set_record(buf_id, record);
 	}
-	return false;
+	UnlockBufHdr(buf, state);
+}
+
+static inline void
+prefetch_buffer_at(int place)
+{
+	int			buf_id = buffer_at(place);
+
+	pg_prefetch_line(&BufferRecords[buf_id]);
+	pg_prefetch_line(GetBufferDescriptor(buf_id));
+}
+
+/* Move the trial hand by one tick, and return the place for a new entry. */
+static int
+run_trial_hand(void)
+{
+	int			place = BufferHandTick(BUFFER_TRIAL_HAND);
+	int			next = BufferClaims[BUFFER_TRIAL_HAND].next;
+
+	begin_trial(place_behind(place, TRIAL_HALF));
+	candidate_place = place_behind(place, TRIAL_LENGTH);
+	candidate = buffer_at(candidate_place);
+
+	prefetch_buffer_at(place_behind(next, TRIAL_HALF));
+	prefetch_buffer_at(place_behind(next, TRIAL_LENGTH));
+	return place;
+}
+
+/* Move the trial hand, and make a page that has come in NEW if it is cold. */
+static inline void
+enter_for_trial(int buf_id, BufferRecord *record, bool extending)
+{
+	int			place;
+
+	/* In debt there will be no trades for long, so spare the work. */
+	if (BufferBalanceInDebt())
+		return;
+
+	place = run_trial_hand();
+	if (record->lives == 0 && !extending)
+	{
+		record->bufclass = BUFFER_NEW;
+		record->ticket = place & BUFFER_TICKET_MASK;
+		pg_atomic_write_u32(&trials[place], buf_id);
+	}
 }
 
 /*
@@ -400,17 +522,28 @@ was_evicted_too_soon(uint32 hashcode)
 void
 BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring, bool extending)
 {
-	BufferClass bufclass = BUFFER_NEW;
+	BufferRecord old = BufferRecords[buf_id];
+	BufferRecord record = {.bufclass = for_ring ? BUFFER_RING : BUFFER_PLAIN,.seen = 1};
+	bool		lost = is_in_force() && !extending && notice_loss(hashcode);
 
-	if (for_ring)
-		bufclass = BUFFER_PLAIN;
-	else if (!is_in_force() || !pool_has_filled())
-		bufclass = BUFFER_TRIAL;	/* the trailing hand stands still */
-	else if (extending || was_evicted_too_soon(hashcode))
-		bufclass = BUFFER_HOT;
+	if (is_in_force() && !for_ring)
+	{
+		record.waits = is_ahead_of_hand(buf_id);
+		BufferBalanceAdd(BUFFER_ARRIVALS, 1);
 
-	/* A ring going round writes nothing here. */
-	if (BufferClasses[buf_id] != bufclass)
-		set_class(buf_id, bufclass);
-	BufferBalanceChanged();
+		if (lost ||
+			(!extending && BufferGhostTake(hashcode, BUFFER_GHOST_ORDINARY, GHOST_LIFE)))
+		{
+			BufferBalanceAdd(BUFFER_GHOST_HITS, 1);
+			record.lives = 1;
+		}
+		enter_for_trial(buf_id, &record, extending);
+	}
+
+	if (!for_ring || old.bufclass != BUFFER_RING || old.seen != 1)
+		set_record(buf_id, record);
+
+	/* The record of a page that was dropped has lasted until now. */
+	if (lost || old.lives > 0 || (is_in_force() && !for_ring))
+		BufferBalanceChanged();
 }

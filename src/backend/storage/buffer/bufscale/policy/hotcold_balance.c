@@ -1,12 +1,32 @@
 /*-------------------------------------------------------------------------
  *
  * hotcold_balance.c
- *	  How much of the pool is cold, and how much should be.
+ *	  How far the policy of hot and cold pages may depart from the clock.
  *
- * These are the pool-wide numbers that hotcold.c steers by.  If every miss
- * wrote them they would be the new contended cache line, so a process collects
- * its changes and adds them in batches, and when it exits.  The
- * shared numbers thus lag a little, but no error builds up.
+ * Each early eviction of hotcold.c is a bet.  A hit on an overdue page is a
+ * "gain", since the clock would have missed.  A miss of a page that the clock
+ * would still have had is a "loss".  Bets are allowed only while all of these
+ * hold:
+ *
+ * 1. At most a fifth of the pool is overdue.  The rest holds what the clock
+ *    would, so that is all that a sudden change of load can find wanting.
+ *
+ * 2. The "allowance" is not used up.  Gains raise it and losses lower it, and
+ *    little of it can be saved.  So bets soon stop when the gains do, even if
+ *    the pages that they evict have not yet had the time to come back.
+ *
+ * 3. The "account" of gains less losses is not in debt.  Old gains count for
+ *    little, and a debt is forgiven only slowly, so a load on which the bets
+ *    keep failing runs under the clock for nearly all of the time.
+ *
+ * 4. Hits have not become much rarer than usual.  If they have, the load has
+ *    turned to other data, and it may be the hot pages that are of no use.
+ *
+ * An "arrival" is a page that comes in, other than for a ring.
+ *
+ * If every miss wrote these numbers they would be the new contended cache
+ * line, so a process collects its changes and adds them in batches, and when
+ * it exits.  The shared numbers thus lag a little, but no error builds up.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -17,37 +37,52 @@
  */
 #include "postgres.h"
 
+#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "storage/bufscale_policy_hotcold.h"
 #include "storage/shmem.h"
+#include "utils/memutils.h"
+
+/* Rule 1 */
+#define MAX_OVERDUE				(NBuffers / 5)
 
 /*
- * The bounds of the cold target, in percent of the pool.  With less, a new page
- * has too little time to show that it is wanted; with more, a scan takes too
- * much.  We start at the top, where the policy is most like a clock.
+ * Rule 2 counts early evictions.  Gains come in bursts, so each arrival brings
+ * some allowance too, according to the usual gains per arrival.  Where there
+ * are none it brings a trickle, or we would never find out that there could
+ * be.
  */
-#define MIN_COLD_PERCENT	10
-#define MAX_COLD_PERCENT	80
+#define ALLOWANCE_PER_GAIN		6
+#define ALLOWANCE_PER_LOSS		(-5)
+#define ALLOWANCE_PER_ARRIVAL(usual)	Min(0.01 + 5 * (usual), 0.22)
+#define MAX_ALLOWANCE			(NBuffers / 32.0)
+
+/* Rule 3.  What is forgiven is what a hopeless load goes on losing. */
+#define FORGIVEN_PER_ARRIVAL	0.01
+#define MAX_CREDIT				(NBuffers / 16.0)
+#define MAX_DEBT				(NBuffers / 4.0)
 
 /*
- * A batch is at most this many changes, and small enough that all processes
- * together hold back about one part in LAG_DIVISOR of the pool at worst.
+ * Rule 4 compares two moving averages of the hits per arrival, over so many
+ * arrivals.  The shorter one falls far enough well within the length of a
+ * trial.  A sample is capped, or one process that seldom misses would drown
+ * the others.
  */
-#define MAX_BATCH		128
-#define LAG_DIVISOR		16
+#define RECENT_WINDOW			(NBuffers / 12.0)
+#define USUAL_WINDOW			(NBuffers * 2.5)
+#define MAX_HITS_PER_ARRIVAL	32
+#define FEWEST_HITS(usual)		(0.4 * (usual) + 0.05)
+
+/* A batch has so many changes, whatever the number of processes. */
+#define BATCH_SIZE				Min(Max(NBuffers / 256, 16), 128)
 
 BufferBalanceControl *BufferBalance = NULL;
 int64		BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
 
-static int	pending_move = 0;	/* of the target */
 static int	pending_changes = 0;
-static int	batch = 1;
 
-static inline int
-percent_of(int buffers, int percent)
-{
-	return Max((int) ((int64) buffers * percent / 100), 1);
-}
+/* This process's count of hits, as of its last batch */
+static int64 hits_reported = 0;
 
 Size
 BufferBalanceShmemSize(void)
@@ -60,81 +95,128 @@ BufferBalanceShmemInit(void)
 {
 	bool		found;
 
-	batch = Max(Min(NBuffers / LAG_DIVISOR / MaxBackends, MAX_BATCH), 1);
-
 	BufferBalance = ShmemInitStruct("Buffer Split", sizeof(BufferBalanceControl), &found);
 	if (found)
 		return;
 
 	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
 		pg_atomic_init_u64(&BufferBalance->counts[i], 0);
-	pg_atomic_init_u32(&BufferBalance->pool_filled, 0);
-	pg_atomic_init_u32(&BufferBalance->cold_target, percent_of(NBuffers, MAX_COLD_PERCENT));
+	pg_atomic_init_u64(&BufferBalance->early_limit, 0);
+	pg_atomic_init_u32(&BufferBalance->in_debt, false);
+	SpinLockInit(&BufferBalance->lock);
+	BufferBalance->allowance = 0;
+	BufferBalance->account = MAX_CREDIT;
+	BufferBalance->recent_hits = 0;
+	BufferBalance->usual_hits = 0;
+	BufferBalance->usual_gains = 0;
+}
+
+static inline double
+clamp(double value, double low, double high)
+{
+	return Max(Min(value, high), low);
 }
 
 /*
- * The buffers that are not hot.  One whose page was dropped keeps its class
+ * Returns a count of buffers.  One whose page was dropped keeps its record
  * until it is reused, which is before anybody searches.
  */
+static inline int
+count_buffers(BufferBalanceCounter counter)
+{
+	int64		count = BufferBalanceCount(counter);
+
+	/* What others have pending can take it out of range. */
+	return (int) Max(Min(count, NBuffers), 0);
+}
+
+int
+BufferBalanceOverdue(void)
+{
+	return count_buffers(BUFFER_OVERDUE_BUFFERS);
+}
+
+/* Rule 1 */
+int
+BufferBalanceOverdueLimit(void)
+{
+	return MAX_OVERDUE;
+}
+
+/* Rules 2 to 4 */
+bool
+BufferBalanceAllowsEarly(void)
+{
+	return BufferBalanceCount(BUFFER_EARLY_EVICTIONS) <
+		(int64) pg_atomic_read_u64(&BufferBalance->early_limit);
+}
+
 int
 BufferBalanceCold(void)
 {
-	int64		hot = BufferBalanceCount(BUFFER_HOT_BUFFERS);
-
-	return NBuffers - (int) Max(Min(hot, NBuffers), 0);
+	return NBuffers - count_buffers(BUFFER_HOT_BUFFERS);
 }
 
 /*
- * Returns how many buffers should be cold.
+ * Returns how many buffers would be cold if as many were overdue as may be
+ * now.  This is for monitoring.
  */
 int
 BufferBalanceTarget(void)
 {
-	int			target = pg_atomic_read_u32(&BufferBalance->cold_target);
+	bool		stopped = pg_atomic_read_u64(&BufferBalance->early_limit) == 0;
 
-	/* Kept buffers cannot turn cold, so the upper bound applies to the rest. */
-	if (unlikely(BufferKeep->active))
-		target = Min(target, percent_of(NBuffers - BufferKeepCount(), MAX_COLD_PERCENT));
-
-	return target;
+	return (int) clamp((double) BufferBalanceCold() + BufferBalanceOverdue() -
+					   (stopped ? 0 : MAX_OVERDUE), 0, NBuffers);
 }
 
 /*
- * Raise or lower the target, with the next batch.
- */
-void
-BufferBalanceMoveTarget(int buffers)
-{
-	pending_move += buffers;
-}
-
-/*
- * Call this after each eviction and each admission, with no spinlock held.
+ * Call this after an eviction or an arrival, with no spinlock held.
  */
 void
 BufferBalanceChanged(void)
 {
-	int64		hot = BufferBalancePending[BUFFER_HOT_BUFFERS];
-
-	/* One search can promote or demote many pages. */
-	if (++pending_changes >= batch || hot >= batch || hot <= -batch)
+	if (++pending_changes >= BATCH_SIZE)
 		BufferBalanceFlush();
 }
 
+/* Apply rules 2 to 4 to our batch, which is in the counts already. */
 static void
-flush_target(void)
+judge_batch(BufferBalanceControl *balance, int64 hits)
 {
-	uint32		old = pg_atomic_read_u32(&BufferBalance->cold_target);
-	int			target;
+	double		arrivals = BufferBalancePending[BUFFER_ARRIVALS];
+	double		gains = BufferBalancePending[BUFFER_GAINS];
+	double		losses = BufferBalancePending[BUFFER_LOSSES];
+	double		allowance;
+	uint64		limit = 0;
 
-	do
+	Assert(arrivals <= BATCH_SIZE && BATCH_SIZE <= USUAL_WINDOW);
+
+	/* Processes can overdraw the allowance together, but losses cannot. */
+	allowance = balance->allowance + ALLOWANCE_PER_GAIN * gains +
+		ALLOWANCE_PER_ARRIVAL(balance->usual_gains) * arrivals -
+		BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+	balance->allowance = clamp(allowance + ALLOWANCE_PER_LOSS * losses,
+							   Min(allowance, 0), MAX_ALLOWANCE);
+	balance->usual_gains += (gains - balance->usual_gains * arrivals) / USUAL_WINDOW;
+
+	balance->account = clamp(balance->account + gains - losses +
+							 FORGIVEN_PER_ARRIVAL * arrivals, -MAX_DEBT, MAX_CREDIT);
+
+	if (arrivals > 0)
 	{
-		target = (int) old + pending_move;
-		target = Max(target, percent_of(NBuffers, MIN_COLD_PERCENT));
-		target = Min(target, percent_of(NBuffers, MAX_COLD_PERCENT));
-	} while (!pg_atomic_compare_exchange_u32(&BufferBalance->cold_target, &old, target));
+		double		sample = Min(hits / arrivals, MAX_HITS_PER_ARRIVAL);
 
-	pending_move = 0;
+		balance->recent_hits += (sample - balance->recent_hits) *
+			Min(arrivals / RECENT_WINDOW, 1);
+		balance->usual_hits += (sample - balance->usual_hits) * arrivals / USUAL_WINDOW;
+	}
+
+	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
+		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
+			(uint64) Max(balance->allowance, 0);
+	pg_atomic_write_u64(&balance->early_limit, limit);
+	pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
 }
 
 /*
@@ -143,13 +225,18 @@ flush_target(void)
 void
 BufferBalanceFlush(void)
 {
+	int64		hits = pgBufferUsage.shared_blks_hit - hits_reported;
+
+	if (pg_memory_is_all_zeros(BufferBalancePending, sizeof(BufferBalancePending)))
+		return;
+
+	SpinLockAcquire(&BufferBalance->lock);
 	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
-	{
-		if (BufferBalancePending[i] != 0)
-			pg_atomic_fetch_add_u64(&BufferBalance->counts[i], BufferBalancePending[i]);
-		BufferBalancePending[i] = 0;
-	}
-	if (pending_move != 0)
-		flush_target();
+		pg_atomic_write_u64(&BufferBalance->counts[i], BufferBalanceCount(i));
+	judge_batch(BufferBalance, hits);
+	SpinLockRelease(&BufferBalance->lock);
+
+	memset(BufferBalancePending, 0, sizeof(BufferBalancePending));
 	pending_changes = 0;
+	hits_reported += hits;
 }

@@ -9,8 +9,8 @@
  * Nothing but the choice of victims depends on the answer, so there is no lock
  * and no barrier.  A later ghost overwrites an earlier one, two processes may
  * both take one, and a ghost may be mistaken for that of a page with a similar
- * hash, or for a young one after 256 epochs.  The place uses up more of the 32
- * bits as the pool grows: at 1TB one lookup in 64 matches by chance.
+ * hash, or for a young one after 1024 epochs.  The place uses up more of the
+ * 32 bits as the pool grows: at 1TB one lookup in 32 matches by chance.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -28,14 +28,20 @@
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
-#define EPOCH_BITS	8
+/* An epoch lasts for this part of a poolful of evictions. */
+#define EPOCHS_PER_POOL	128
+
+/* A ghost may seem to come from this far in the future. */
+#define FUTURE_EPOCHS	16
+
+#define EPOCH_BITS	10
 #define EPOCH_MASK	((1 << EPOCH_BITS) - 1)
 
 /*
  * A page's hash leads to one place, which has a word for each kind:
  *
- *	 31                        8 7        0
- *	| low 24 bits of the hash   |  epoch   |		or zero, if there is none
+ *	 31                       10 9        0
+ *	| low 22 bits of the hash   |  epoch   |		or zero, if there is none
  */
 typedef struct BufferGhostPlace
 {
@@ -51,11 +57,11 @@ BufferGhostPlaceOf(uint32 hashcode)
 	return &BufferGhosts[((uint64) hashcode * BufferGhostPlaces) >> 32];
 }
 
-/* Enough for most of the young ghosts, and a sample of the old */
+/* With fewer places, too many losses would go unnoticed. */
 static uint32
 place_count(void)
 {
-	return NBuffers / 2;
+	return NBuffers;
 }
 
 Size
@@ -77,14 +83,23 @@ BufferGhostShmemInit(void)
 	Assert(found || pg_memory_is_all_zeros(BufferGhosts, BufferGhostShmemSize()));
 }
 
+static inline int
+epoch_length(void)
+{
+	return Max(NBuffers / EPOCHS_PER_POOL, 1);
+}
+
 static inline uint32
 current_epoch(BufferGhostKind kind)
 {
-	uint64		evictions = BufferBalanceCount(kind == BUFFER_GHOST_HOT ?
-											   BUFFER_HOT_EVICTIONS :
-											   BUFFER_COLD_EVICTIONS);
+	uint64		evictions;
 
-	return (uint32) (evictions / Max(NBuffers / BUFFER_GHOST_EPOCHS_PER_POOL, 1));
+	if (kind == BUFFER_GHOST_EARLY)
+		evictions = BufferBalanceCount(BUFFER_EARLY_EVICTIONS);
+	else
+		evictions = BufferBalanceCount(BUFFER_COLD_EVICTIONS) +
+			BufferBalanceCount(BUFFER_HOT_EVICTIONS);
+	return (uint32) (evictions / epoch_length());
 }
 
 /*
@@ -98,21 +113,24 @@ BufferGhostLeave(uint32 hashcode, BufferGhostKind kind)
 }
 
 /*
- * Remove a page's ghost and return its age in epochs, or -1 if it has none.
+ * Remove a page's ghost.  Returns whether it had one, of at most max_age
+ * evictions.
  */
-int
-BufferGhostTake(uint32 hashcode, BufferGhostKind kind)
+bool
+BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age)
 {
 	pg_atomic_uint32 *place = &BufferGhostPlaceOf(hashcode)->words[kind];
 	uint32		word = pg_atomic_read_u32(place);
+	int			epochs;
 
 	if (word == 0 || (word & ~EPOCH_MASK) != hashcode << EPOCH_BITS)
-		return -1;
+		return false;
 
 	pg_atomic_write_u32(place, 0);
 
-	/* The evicting process may have counted further than we have. */
-	return Max((int) ((current_epoch(kind) + 1 - word) & EPOCH_MASK) - 1, 0);
+	/* The evicting process may have counted a batch further than we have. */
+	epochs = (int) ((current_epoch(kind) + FUTURE_EPOCHS - word) & EPOCH_MASK) - FUTURE_EPOCHS;
+	return epochs <= max_age / epoch_length();
 }
 
 void

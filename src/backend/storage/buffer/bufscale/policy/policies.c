@@ -21,13 +21,11 @@ const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES] = {
 	[BUFSCALE_REPLACEMENT_CLOCK] = {
 		.find_victim = BufferClockFindVictim,
 		.would_evict = BufferClockWouldEvict,
-		.unsettled_divisor = 4, /* ticks that are claimed but not yet used */
 		.guess_victim = BufferClockGuessVictim,
 	},
 	[BUFSCALE_REPLACEMENT_HOTCOLD] = {
 		.find_victim = BufferHotColdFindVictim,
-		.would_evict = BufferHotColdWouldEvict,
-		.unsettled_divisor = BUFFER_HOTCOLD_UNSETTLED_DIVISOR,
+		.would_evict = BufferClockWouldEvict,
 		.guess_victim = BufferHotColdGuessVictim,
 		.page_came_in = BufferHotColdPageCameIn,
 		.page_evicted = BufferHotColdPageEvicted,

@@ -12,6 +12,10 @@
  * empty one may be on no list.  We check each under its header lock, and the
  * clock finds the ones that we do not know of.
  *
+ * The lists of a node are used up together, a run of buffers at a time.  The
+ * partitions are later swept side by side, so that way the pages that came in
+ * first are also the first to be considered for eviction.
+ *
  * No process holds a list's lock together with any other spinlock.
  *
  * Copyright (c) 2026, the bufscale contributors
@@ -27,6 +31,10 @@
 
 StaticAssertDecl(sizeof(BufferFreeListPadded) == PG_CACHE_LINE_SIZE,
 				 "BufferFreeList must fit in a cache line");
+
+/* A run is this part of a partition, and at most this many buffers. */
+#define RUNS_PER_PARTITION	64
+#define MAX_RUN				64
 
 BufferFreeListControl *BufferFreeLists = NULL;
 
@@ -125,12 +133,42 @@ list_take(int partno, uint32 *buf_state)
 	return buf;
 }
 
-/* Try the lists on home's node, or else all the others, beginning at home. */
-static BufferDesc *
-search_lists(int home, bool local, uint32 *buf_state)
+/* Returns the share of a partition that is on its list, as of a moment ago. */
+static inline double
+free_share(int partno)
 {
+	return (double) *(volatile int *) &GetBufferFreeList(partno)->nfree /
+		GetBufferPartition(partno)->nbuffers;
+}
+
+/* Returns the list to try first.  A run goes to the fullest on home's node. */
+static int
+choose_list(void)
+{
+	static int	chosen = 0;
+	static int	run_left = 0;
+	int			home = BufferPartitionHome();
 	int			node = GetBufferPartition(home)->node;
-	int			partno = home;
+
+	if (--run_left > 0 && GetBufferPartition(chosen)->node == node)
+		return chosen;
+
+	chosen = home;
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		if (GetBufferPartition(i)->node == node && free_share(i) > free_share(chosen))
+			chosen = i;
+	}
+	run_left = Min(GetBufferPartition(chosen)->nbuffers / RUNS_PER_PARTITION, MAX_RUN);
+	return chosen;
+}
+
+/* Try the lists on the first one's node, or else all the others. */
+static BufferDesc *
+search_lists(int first, bool local, uint32 *buf_state)
+{
+	int			node = GetBufferPartition(first)->node;
+	int			partno = first;
 	BufferDesc *buf = NULL;
 
 	do
@@ -139,7 +177,7 @@ search_lists(int home, bool local, uint32 *buf_state)
 			buf = list_take(partno, buf_state);
 		if (++partno == BufferPartitions->count)
 			partno = 0;
-	} while (buf == NULL && partno != home);
+	} while (buf == NULL && partno != first);
 
 	return buf;
 }
@@ -154,14 +192,14 @@ BufferDesc *
 BufferFreeListGet(uint32 *buf_state)
 {
 	BufferDesc *buf;
-	int			home;
+	int			first;
 
 	if (BufferFreeListsAreEmpty())
 		return NULL;
 
-	home = BufferPartitionHome();
-	buf = search_lists(home, true, buf_state);
-	return buf != NULL ? buf : search_lists(home, false, buf_state);
+	first = choose_list();
+	buf = search_lists(first, true, buf_state);
+	return buf != NULL ? buf : search_lists(first, false, buf_state);
 }
 
 /*

@@ -41,10 +41,14 @@
 
 /*
  * Ticks that are claimed but not yet used make the order of inspection
- * inexact, so a claim is at most the process's share of the pool.
- *
- * It is also at most one part in this many of the partition, at a speed of 1.
- * A hand that moves in large steps overtakes the background writer now and then.
+ * inexact, so a claim is at most the process's share of the pool.  But most
+ * connections are idle or unused, so the share counts as at least this.
+ */
+#define MIN_SHARE			16
+
+/*
+ * A claim is also at most one part in this many of the partition.  A hand that
+ * moves in large steps overtakes the background writer now and then.
  */
 #define CLAIMS_PER_LAP		256
 
@@ -134,12 +138,13 @@ BufferHandLaps(int partno)
 
 /* Choose the hand to claim from; see LEVEL HANDS. */
 static int
-choose_partition(BufferHand hand, double margin)
+choose_partition(BufferHand hand)
 {
 	int			home = BufferPartitionHome();
 	int			node = GetBufferPartition(home)->node;
 	int			chosen = home;
 	double		least = laps_of(home, hand);
+	double		margin = BUFFER_HAND_MAX_LEAD;
 
 	if (BufferHandsIgnoreNodes)
 		margin = 0;
@@ -160,23 +165,22 @@ choose_partition(BufferHand hand, double margin)
 }
 
 /*
- * Claim more ticks.  See BUFFER_HAND_MAX_SPEED for speed.
+ * Claim more ticks.
  */
 void
-BufferHandClaim(BufferHand hand, int speed)
+BufferHandClaim(BufferHand hand)
 {
 	BufferClaim *claim = &BufferClaims[hand];
-	int			partno = choose_partition(hand, BUFFER_HAND_MAX_LEAD * speed);
+	int			partno = choose_partition(hand);
 	const BufferPartition *part = GetBufferPartition(partno);
 	int64		nticks;
 	uint64		ticks;
 
 	Assert(claim->left == 0);
-	Assert(speed >= 1 && speed <= BUFFER_HAND_MAX_SPEED);
 
 	nticks = Max(part->nbuffers / CLAIMS_PER_LAP, 1);
-	nticks = Min(nticks, BUFFER_HAND_MAX_CLAIM) * speed;
-	nticks = Min(nticks, NBuffers / MaxBackends);
+	nticks = Min(nticks, BUFFER_HAND_MAX_CLAIM);
+	nticks = Min(nticks, Max(NBuffers / MaxBackends, MIN_SHARE));
 	nticks = Max(Min(nticks, claim->total / CLAIM_RAMP), 1);
 
 	ticks = pg_atomic_fetch_add_u64(&BufferHands->partitions[partno].hands[hand], nticks);

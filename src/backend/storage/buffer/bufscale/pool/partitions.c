@@ -132,27 +132,21 @@ BufferPartitionPlannedCount(void)
 }
 
 /*
- * Returns the partition that holds a buffer.  This is a binary search, so do not
- * call it while holding a spinlock.
+ * Returns the partition that holds a buffer.  The caller may hold a spinlock:
+ * partitions have about the same size, so the first guess is nearly right.
  */
 int
 BufferPartitionOf(int buf_id)
 {
-	int			low = 0;
-	int			high = BufferPartitions->count - 1;
+	int			partno = (int) ((int64) buf_id * BufferPartitions->count / NBuffers);
 
 	Assert(buf_id >= 0 && buf_id < NBuffers);
 
-	while (low < high)
-	{
-		int			middle = (low + high + 1) / 2;
-
-		if (GetBufferPartition(middle)->first <= buf_id)
-			low = middle;
-		else
-			high = middle - 1;
-	}
-	return low;
+	while (buf_id < GetBufferPartition(partno)->first)
+		partno--;
+	while (buf_id - GetBufferPartition(partno)->first >= GetBufferPartition(partno)->nbuffers)
+		partno++;
+	return partno;
 }
 
 /* Spread the processes that run on a node over that node's partitions. */

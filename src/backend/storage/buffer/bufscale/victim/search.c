@@ -32,8 +32,11 @@
 #include "miscadmin.h"
 #include "storage/bufscale_victim.h"
 
-/* Step 3 draws this many buffers at a time, until one of them will do. */
+/* Step 3 draws this many buffers at a time, until one of them will do ... */
 #define SAMPLE_SIZE		16
+
+/* ... or it has drawn this many. */
+#define SAMPLE_LIMIT	128
 
 BufferSearchStats *BufferSearches = NULL;
 
@@ -65,9 +68,18 @@ run_policy(BufferSearch *search)
 	BufferDesc *buf = BufferPolicyInForce()->find_victim(search);
 
 	Assert(search->passed <= BUFFER_SEARCH_LIMIT);
-	Assert(buf == NULL || (buf->buf_id >= BufferClaims[BUFFER_MAIN_HAND].first &&
-						   buf->buf_id < BufferClaims[BUFFER_MAIN_HAND].end));
 	return buf;
+}
+
+/* Most victims lie under the main hand, which spares us looking. */
+static inline int
+partition_of_victim(int buf_id)
+{
+	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
+
+	if (buf_id >= claim->first && buf_id < claim->end)
+		return claim->partno;
+	return BufferPartitionOf(buf_id);
 }
 
 /*
@@ -77,12 +89,10 @@ run_policy(BufferSearch *search)
 static bool
 try_to_take(BufferSearch *search, BufferDesc *buf, bool last_resort)
 {
-	int			partno = BufferPartitionOf(buf->buf_id);
-
 	if (BufferSearchLock(search, buf) &&
 		(last_resort || BufferSearchMayTake(search, buf)))
 	{
-		BufferCountVictim(partno);
+		BufferCountVictim(BufferPartitionOf(buf->buf_id));
 		return true;
 	}
 	UnlockBufHdr(buf, search->state);
@@ -111,7 +121,7 @@ sample_pool(BufferSearch *search)
 {
 	BufferDesc *victim = NULL;
 
-	for (int i = 1; i <= BUFFER_SEARCH_LIMIT && victim == NULL; i++)
+	for (int i = 1; i <= SAMPLE_LIMIT && victim == NULL; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(random_buffer());
 
@@ -188,7 +198,7 @@ BufferSearchVictim(uint32 *buf_state)
 	BufferDesc *buf = run_policy(&search);
 
 	if (likely(buf != NULL))
-		BufferCountVictim(BufferClaims[BUFFER_MAIN_HAND].partno);
+		BufferCountVictim(partition_of_victim(buf->buf_id));
 	else if ((buf = cut_short(&search)) == NULL)
 		return NULL;
 
