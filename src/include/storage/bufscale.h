@@ -24,9 +24,6 @@ struct PGShmemHeader;
 /* settings.c; the list ends with NULL */
 extern PGDLLIMPORT struct config_generic *const BufscaleSettings[];
 
-/* pool/huge_segment.c */
-extern void *BufferHugeSegmentAddress(Size size);
-
 /* modules.c */
 extern PGDLLIMPORT const char BufscaleVersion[];
 

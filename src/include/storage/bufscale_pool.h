@@ -104,6 +104,7 @@ extern PGDLLIMPORT Size BufferHugeCollapseSize;
 /* If it is to get neither those nor reserved ones, the reason; else NULL */
 extern PGDLLIMPORT const char *BufferHugeObstacle;
 
+extern void *BufferHugeSegmentAddress(Size size);
 extern void BufferHugeNewSegment(struct PGShmemHeader *segment);
 extern Size BufferHugeShmemSize(void);
 extern void BufferHugeShmemInit(void);

@@ -16,7 +16,8 @@ use Test::More;
 my $pool = 1500;
 my $node = start_node(
 	"shared_buffers = $pool\njit = off\nmax_parallel_workers_per_gather = 0
-	 enable_bitmapscan = off");
+	 enable_bitmapscan = off",
+	allows_streaming => 1);
 
 sparse_table($node, 'blank', 60 * $pool);
 
@@ -163,5 +164,37 @@ foreach my $load (
 {
 	compare(@$load, 1.10, 0.02 * $pool);
 }
+
+# The same load makes trades on a primary, and none in recovery.
+
+sql($node, stream(15, $skewed));
+cmp_ok(stat_value($node, 'early_evictions'), '>', 0, 'a primary evicts early');
+$node->stop;
+$node->set_standby_mode;
+$node->start;
+sql($node, stream(15, $skewed));
+is(stat_value($node, 'early_evictions'), 0, 'a standby does not');
+$node->promote;
+
+# A ring's hits leave no trace, so pages that scans want can fail their trial.
+# A scan brings back only a ringful by itself, which shows only in a large pool.
+
+$pool = 32000;
+$node->append_conf('postgresql.conf', "shared_buffers = $pool");
+sparse_table($node, 'wide', 0.4 * $pool);
+sql($node,
+	"CREATE OR REPLACE FUNCTION misses() RETURNS numeric LANGUAGE sql RETURN
+	 pg_stat_get_xact_blocks_fetched('wide'::regclass) -
+	 pg_stat_get_xact_blocks_hit('wide'::regclass)");
+my $uniform = "1.2 * $pool * random()";
+compare(
+	'scans get back the pages that went early',
+	stream(4, $uniform),
+	repeated(0.4 * $pool,
+		"test_bufscale_read('wide', i) = test_bufscale_read('blank', floor($uniform)::int)"
+	  )
+	  . ';SELECT count(*) FROM wide' x 30,
+	1.25,
+	0);
 
 done_testing();

@@ -21,8 +21,8 @@
 
 #include <float.h>
 
+#include "miscadmin.h"
 #include "storage/bufscale_bgwriter.h"
-#include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool.h"
 #include "utils/memutils.h"
 
@@ -42,7 +42,7 @@
  * The buffers just behind a hand may be claimed but not yet inspected, and
  * then we pass them over for a usage count that they are about to lose.  So if
  * we get into this last part of a lap, we do it again once the hand has moved
- * on.
+ * on.  It need be no longer than all claims together.
  */
 #define TAIL_DIVISOR		16
 
@@ -97,9 +97,10 @@ BufferCleaningStartCycle(bool restart)
 		CleaningPoint *point = &points[i];
 		uint64		hand = BufferHandPosition(i);
 		int			size = GetBufferPartition(i)->nbuffers;
+		int			tail = Min(size / TAIL_DIVISOR, MaxBackends * BUFFER_HAND_MAX_CLAIM);
 
 		if (hand != point->hand)
-			point->cleaned = Min(point->cleaned, point->hand + size - size / TAIL_DIVISOR);
+			point->cleaned = Min(point->cleaned, point->hand + size - tail);
 
 		point->pace = restart ? 0 : (double) (hand - point->hand);
 		point->hand = hand;

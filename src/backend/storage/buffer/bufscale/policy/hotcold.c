@@ -60,6 +60,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "port/pg_prefetch.h"
 #include "storage/bufscale_policy_hotcold.h"
@@ -506,6 +507,14 @@ enter_for_trial(int buf_id, BufferRecord *record, bool extending)
 	if (BufferBalanceInDebt())
 		return;
 
+	/*
+	 * Replay hits pages that the clock would not read either, since the WAL
+	 * has their images.  Those would count as gains, so in recovery we make
+	 * no bets.
+	 */
+	if (RecoveryInProgress())
+		return;
+
 	place = run_trial_hand();
 	if (record->lives == 0 && !extending)
 	{
@@ -513,6 +522,22 @@ enter_for_trial(int buf_id, BufferRecord *record, bool extending)
 		record->ticket = place & BUFFER_TICKET_MASK;
 		pg_atomic_write_u32(&trials[place], buf_id);
 	}
+}
+
+/*
+ * A ring has read a page that the clock would still have had.  Left in the ring,
+ * it would be lost again at every scan.  A ring gives up a buffer whose usage
+ * count is above 1.
+ */
+static void
+take_out_of_ring(int buf_id, BufferRecord *record)
+{
+	BufferDesc *buf = GetBufferDescriptor(buf_id);
+	uint32		state = LockBufHdr(buf);
+
+	record->bufclass = BUFFER_PLAIN;
+	record->seen = Max(BUF_STATE_GET_USAGECOUNT(state), 2);
+	UnlockBufHdr(buf, (state & ~BUF_USAGECOUNT_MASK) | record->seen * BUF_USAGECOUNT_ONE);
 }
 
 /*
@@ -539,8 +564,10 @@ BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring, bool extendi
 		}
 		enter_for_trial(buf_id, &record, extending);
 	}
+	else if (lost)
+		take_out_of_ring(buf_id, &record);
 
-	if (!for_ring || old.bufclass != BUFFER_RING || old.seen != 1)
+	if (record.bufclass != BUFFER_RING || old.bufclass != BUFFER_RING || old.seen != 1)
 		set_record(buf_id, record);
 
 	/* The record of a page that was dropped has lasted until now. */

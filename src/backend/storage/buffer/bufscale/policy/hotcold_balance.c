@@ -76,6 +76,9 @@
 /* A batch has so many changes, whatever the number of processes. */
 #define BATCH_SIZE				Min(Max(NBuffers / 256, 16), 128)
 
+/* It ends sooner at this many early evictions, which the others cannot see. */
+#define MAX_PENDING_EARLY		Max(NBuffers / 32 / MaxBackends, 8)
+
 BufferBalanceControl *BufferBalance = NULL;
 int64		BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
 
@@ -177,6 +180,8 @@ void
 BufferBalanceChanged(void)
 {
 	if (++pending_changes >= BATCH_SIZE)
+		BufferBalanceFlush();
+	else if (BufferBalancePending[BUFFER_EARLY_EVICTIONS] >= MAX_PENDING_EARLY)
 		BufferBalanceFlush();
 }
 

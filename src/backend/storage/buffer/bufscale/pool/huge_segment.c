@@ -26,7 +26,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/bufscale.h"
 #include "storage/bufscale_pool.h"
 #include "storage/pg_shmem.h"
 #include "storage/shmem.h"
