@@ -77,6 +77,10 @@
 /* A page is hot if it comes back within this many evictions. */
 #define GHOST_LIFE			(NBuffers + NBuffers / 2)
 
+/* See ring_page_should_stay(). */
+#define RING_CREDIT_PER_LOSS	2
+#define MAX_RING_CREDIT			(NBuffers / 16)
+
 /* What we owe the main hand, or it owes us, is forgotten beyond this. */
 #define MAX_OWED			64
 
@@ -525,10 +529,28 @@ enter_for_trial(int buf_id, BufferRecord *record, bool extending)
 }
 
 /*
- * A ring has read a page that the clock would still have had.  Left in the ring,
- * it would be lost again at every scan.  A ring gives up a buffer whose usage
- * count is above 1.
+ * Should a page that a ring has read stay in the pool?  One that the clock would
+ * still have had must, or it would be lost again at every scan.  Some of those
+ * have no ghost any more, so after each that has, we let a few others stay too.
+ * They take the room of overdue pages, which the clock would not have.
  */
+static inline bool
+ring_page_should_stay(bool lost)
+{
+	static int	credit = 0;
+
+	if (lost)
+	{
+		credit = Min(credit + RING_CREDIT_PER_LOSS, MAX_RING_CREDIT);
+		return true;
+	}
+	if (likely(credit == 0) || overdue_are_scarce())
+		return false;
+	credit--;
+	return true;
+}
+
+/* A ring gives up a buffer whose usage count is above 1. */
 static void
 take_out_of_ring(int buf_id, BufferRecord *record)
 {
@@ -564,7 +586,7 @@ BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring, bool extendi
 		}
 		enter_for_trial(buf_id, &record, extending);
 	}
-	else if (lost)
+	else if (is_in_force() && !extending && ring_page_should_stay(lost))
 		take_out_of_ring(buf_id, &record);
 
 	if (record.bufclass != BUFFER_RING || old.bufclass != BUFFER_RING || old.seen != 1)
