@@ -60,6 +60,12 @@ class DumpFilter(unittest.TestCase):
         self.assertRaisesRegex(Failure, "in a and in b 'c.*--dbname", filtered, both)
         self.assertRaisesRegex(Failure, "only in a, b 'c", filtered, both, "d")
 
+    def test_rows_without_a_schema_never_reach_psql(self) -> None:
+        sent: list[bytes] = []
+        with self.assertRaisesRegex(Failure, "both the schema and the data"):
+            sent += dump.filtered(io.BytesIO(b"SET a = 1;\nCOPY t FROM stdin;\nrow\n\\.\n"), None)
+        self.assertRegex(b"".join(sent), rb"SET a = 1;\n\Z")
+
     def test_a_dump_that_is_not_whole_is_refused(self) -> None:
         for text, message in ((f"{TABLE}COPY t FROM stdin;\n1\n", "middle of a table"),
                               (f"-- PostgreSQL database dump\n{TABLE}", "last line"),
@@ -98,12 +104,21 @@ class Files(unittest.TestCase):
         self.file("PG_VERSION", "18\n")
         for flag, message in (("--set patched:archive_command=x", "act as the original"),
                               ("--set primary_conninfo=x", "act as the original"),
+                              ("--set patched:shared_preload_libraries=pglogical "
+                               "--set max_worker_processes=8", "and preloaded libraries"),
                               (f"--out {self.directory}/results", "must only be read")):
             self.assertRaisesRegex(Failure, message, make_plan,
                                    f"--data {self.directory} --workload join {flag}")
         self.file("PG_VERSION", "15\n")
         self.assertRaisesRegex(Failure, "of PostgreSQL 15.*--dump", make_plan,
                                f"--data {self.directory} --workload join")
+
+    def test_a_connection_string_is_refused_and_not_repeated(self) -> None:
+        for name in ("postgresql://me:secret@/shop", "dbname=shop password=secret"):
+            with contextlib.redirect_stderr(io.StringIO()) as said, self.assertRaises(SystemExit):
+                flags.parse(["--dump=x", "--workload=join", "--dbname", name])
+            self.assertIn("not a connection string", said.getvalue())
+            self.assertNotIn("secret", said.getvalue())
 
     def test_too_little_room_for_the_copy_is_refused_first(self) -> None:
         made = make_plan(f"--dump {self.file('dump', TABLE * 400_000)} --workload join")
@@ -154,3 +169,16 @@ class Files(unittest.TestCase):
             'ERROR:  invalid input syntax for type integer: "secret"\nCONTEXT:  COPY t: secret\n'),
             'pgbench: error: ERROR:  duplicate key violates "t_pkey"\n'
             'ERROR:  invalid input syntax for type integer: "..."')
+
+    def test_nor_do_rows_of_several_lines_or_the_rest_of_a_statement_in_a_log_show(self) -> None:
+        stamp = "2026-01-02 03:04:05.678 UTC [9] "
+        for output, kept in (
+                ('ERROR:  no\nDETAIL:  The row contains ({\n"name": "secret"\n})', "ERROR:  no"),
+                ('psql:<stdin>:4: ERROR:  not an integer: "a "secret\nsecret"',
+                 'ERROR:  not an integer: "..."'),
+                ("ERROR:  unterminated near \"'secret", 'ERROR:  unterminated near "..."'),
+                ('ERROR:  value "7" is out of range', 'ERROR:  value "..." is out of range'),
+                ('ERROR:  error at or near "SELEC"', 'ERROR:  error at or near "SELEC"'),
+                (f"ret'),\n\t('ERROR:  secret')\n{stamp}FATAL:  no\n{stamp}STATEMENT:  secret",
+                 "FATAL:  no")):
+            self.assertEqual(client.discreet(output), kept)

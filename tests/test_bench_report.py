@@ -215,6 +215,8 @@ class FilesTest(unittest.TestCase):
             r"\.plan\.scale is": lambda content: content["plan"].pop("scale"),
             r"\.machine\.cpu is": lambda content: content["machine"].clear(),
             "contradicts": lambda content: content["plan"]["pairs"].append(["a", "b"]),
+            "plan contradicts": lambda content: content["plan"].update(blocks=1 << 40,
+                                                                       rounds=1 << 40),
             r"blocks\[9\] does": lambda content: content["blocks"].append(content["blocks"][0]),
             r"blocks\[2\] does": lambda content: content["blocks"][2]["sides"].pop("stock"),
             r"stock\.tps\[0\] is": lambda content: content["blocks"][0]["sides"]["stock"].update(

@@ -19,6 +19,11 @@ PATIENCE = 120  # seconds for clients to connect or finish, and for a reload
 
 _END = "-- the end of the answer --"
 _CLIENTS = "FROM pg_stat_get_activity(NULL) WHERE split_part(application_name, ' ', 1) = "
+# A message of a server, psql, pgbench or sysbench, after the time or the line's number.
+_MESSAGE = re.compile(r"(?m)^(?:psql:<stdin>:\d+: |[-\d]+ [\d:.]+ \S+ \[\d+\] )?"
+                      r"((?:(?:psql: |pgbench: )?error|ERROR|FATAL|PANIC|WARNING|LOG|TRAP): .*"
+                      r"|number of failed transactions: [1-9].*)")
+_VALUE = re.compile(r"""(?m)(: |value |near (?="'))".*?(?= is out of range|$)""")
 
 
 class ScriptFailed(Failure):
@@ -29,17 +34,16 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def position(lsn: str) -> int:
-    """A place in the WAL as a number."""
-    high, low = lsn.split("/")
-    return int(high, 16) << 32 | int(low, 16)
+def discreet(output: str, last: int = 0) -> str:
+    """The first line of each message, or of the last so many, without the values that it quotes.
+
+    Any other line may hold rows or statements.
+    """
+    return _VALUE.sub(r'\1"..."', "\n".join(_MESSAGE.findall(output)[-last:]))
 
 
-def discreet(messages: str) -> str:
-    """A server's messages without the parts that quote rows or statements."""
-    messages = re.sub(r"(?m)^.*\b(DETAIL|CONTEXT|STATEMENT|QUERY|LINE \d+): (.|\n(?!.*(: )))*\n?",
-                      "", messages)
-    return re.sub(r'(: |value )".*"', r'\1"..."', messages).strip()
+def log_end(cluster: Cluster) -> str:
+    return discreet(process.tail(cluster.log, 1000), 5)
 
 
 def wait(what: str, done: Callable[[], bool], pause: float = 0.001,
@@ -85,10 +89,10 @@ class Pipe:
             return answer.rstrip("\n")
         raise self.failure()
 
-    def said(self, lines: int | None = 15) -> str:
-        """The last lines of its standard error."""
+    def said(self) -> str:
+        """Its standard error."""
         self._errors.seek(0)
-        return "\n".join(discreet(self._errors.read()).splitlines()[-(lines or 0):])
+        return self._errors.read().strip()
 
     def failure(self) -> Failure:
         return Failure(f"a measuring process failed: {self.said()}")
@@ -100,7 +104,7 @@ class Session(Pipe):
     def __init__(self, cluster: Cluster, database: str | None = None, *options: str) -> None:
         super().__init__(
             [cluster.install.program("psql"), "-XAtq", "--set=ON_ERROR_STOP=1",
-             "--set=VERBOSITY=terse", *options],
+             "--set=VERBOSITY=terse", "--file=-", *options],
             {**cluster.env, "PGDATABASE": database or cluster.database, "LC_ALL": "C",
              "PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"})
         self.cluster = cluster
@@ -110,8 +114,8 @@ class Session(Pipe):
         return self
 
     def failure(self) -> Failure:
-        return Failure(f"the {self.cluster.datadir.name} server failed: {self.said()}\n"
-                       f"Its log ends:\n{discreet(process.tail(self.cluster.log, 5))}")
+        return Failure(f"the {self.cluster.datadir.name} server failed: {discreet(self.said(), 15)}"
+                       f"\nIts log ends:\n{log_end(self.cluster)}")
 
     def send(self, sql: str) -> None:
         self.write(f"{sql.rstrip().rstrip(';')};\n\\echo {_END}\n".encode(errors="replace"))
@@ -132,8 +136,8 @@ class Session(Pipe):
             buffered.writelines(pieces)
         self._child.stdin.close()
         if self._child.wait() != 0:
-            raise ScriptFailed(self.said())
-        return self.said(None)
+            raise ScriptFailed(discreet(self.said(), 15))
+        return discreet(self.said())
 
     def check_settings(self, names: Iterable[str]) -> None:
         """A server starts with an unknown setting that has a dot in its name, as stock must."""

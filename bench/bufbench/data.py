@@ -6,7 +6,7 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Collection, Iterator, Mapping, Sequence
 
 from bufscale import files, process
 from bufscale.cli import Failure, say, working
@@ -21,7 +21,7 @@ from .workloads import Workload
 
 _LOAD_SETTINGS = {"fsync": "off", "wal_level": "minimal", "max_wal_senders": "0",
                   "wal_recycle": "off", "autovacuum": "off", "maintenance_work_mem": "256MB",
-                  "max_locks_per_transaction": "1024", "huge_pages": "off"}
+                  "max_locks_per_transaction": "1024", "huge_pages": "off", "lc_messages": "C"}
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,11 @@ def own(path: Path, is_dump: bool, dbname: str | None) -> Own:
                files.fingerprint(path.parent if names == [path.name] else path, names))
 
 
-def own_settings(source: Own | None) -> dict[str, str]:
+def own_settings(source: Own | None, given: Collection[str]) -> dict[str, str]:
+    """What the user's data needs. `given` names the user's settings."""
     if not source:
         return {}
-    return {**isolation.SETTINGS, **({} if source.is_dump else backup.SETTINGS)}
+    return {**isolation.settings(given), **({} if source.is_dump else backup.SETTINGS)}
 
 
 def _start(cluster: Cluster, source: Own | None) -> int:
@@ -99,7 +100,8 @@ def _start(cluster: Cluster, source: Own | None) -> int:
 def _load(install: Install, pgbench: Path, directory: Path, scale: int,
           chosen: Sequence[Workload], source: Own | None, preload: str) -> Template:
     say(f"Loading {source.path if source else f'scale {scale}'} with PostgreSQL {install.version}")
-    settings = {**_LOAD_SETTINGS, **own_settings(source), "shared_preload_libraries": preload}
+    given = {"shared_preload_libraries": preload} if preload else {}
+    settings = {**_LOAD_SETTINGS, **own_settings(source, given), **given}
     with Cluster(install, directory, settings) as cluster, working(lambda: "loading"):
         errors = _start(cluster, source)
         if not source and workloads.need_accounts(chosen):

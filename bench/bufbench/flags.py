@@ -97,6 +97,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
                 flags.error(f"--{one} does not go with --{other}{hint}")
     if args.dbname and not (args.dump or args.data):
         flags.error("--dbname picks a database in --dump or --data, and there is neither")
+    if re.search(r"^postgres(ql)?://|\b(host|dbname|password) *=", args.dbname or ""):
+        flags.error("--dbname takes a name, not a connection string: no running server is used")
     if (args.dump or args.data) and not (args.workload or args.mix):
         flags.error(f"--{'dump' if args.dump else 'data'} needs your queries too, as pgbench "
                     "scripts: give --workload FILE or --mix FILE@9,OTHER@1")

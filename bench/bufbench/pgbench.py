@@ -23,7 +23,7 @@ from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
 from . import logs, machine, sysbench
-from .client import PATIENCE, Session, discreet
+from .client import PATIENCE, Session, discreet, log_end
 from .plan import margins
 from .workloads import DIRECTORY, Workload
 
@@ -34,9 +34,6 @@ SELECT set_config('application_name',
                   current_setting('application_name') || ' ' || :client_id, false);
 \endif
 """
-# What pgbench prints even after an error, and would hide that behind.
-_SUMMARY = re.compile(r"(?m)^(transaction type|scaling factor|query mode|maximum number"
-                      r"|number of (?!failed transactions: [1-9])|pgbench \().*\n")
 _MOST_WAIT_SAMPLES = 10  # in a turn
 
 
@@ -121,7 +118,7 @@ class Run:
         return self.home.name
 
     def failure(self, problem: str) -> Failure:
-        said = _SUMMARY.sub("", discreet(process.tail(self.home / "output", 25)))
+        said = discreet(self._output(), 15)
         if "read-only transaction" in said:
             said += "\nA script that writes needs the line '-- writes: yes'."
         if any("\xa0" in part.script for part in self.workload.parts):
@@ -129,7 +126,7 @@ class Run:
         return Failure(f"{'sysbench' if self.workload.sysbench else 'pgbench'} {problem} in "
                        f"workload {self.workload.name} on the "
                        f"{self.cluster.datadir.name} server. It said:\n{said}\n"
-                       f"The server's log ends:\n{discreet(process.tail(self.cluster.log, 5))}")
+                       f"The server's log ends:\n{log_end(self.cluster)}")
 
     def check_running(self) -> None:
         if self.child.poll() is not None:

@@ -15,7 +15,7 @@ from bufscale.cli import Failure, say
 
 from . import data, machine, options, room, workloads
 from .command import settings_of
-from .own import backup, isolation
+from .own import backup
 from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
 from .sides import STOCK_MAJOR
 from .workloads import Workload
@@ -127,7 +127,6 @@ def _with_rounds(plan: Plan, rounds: int, blocks: int | None, least: int) -> Pla
 def _own(args: Namespace) -> Own | None:
     if not (args.dump or args.data):
         return None
-    isolation.check_settings([*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]])
     own = data.own(args.dump or args.data, bool(args.dump), args.dbname)
     if args.data and not (args.baseline or args.patched):  # before the builds
         backup.check_version(Path(own.path), STOCK_MAJOR)
@@ -165,11 +164,12 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
     pools = {pool: pool if isinstance(pool, int) else pool_mb(pool, data_mb, most)
              for pool in args.pool or ("large", "small")}
     arms = _arms(args, builds)
+    given = [*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]]
     plan = Plan({workload.name: workload for workload in chosen}, arms, _pairs(args, arms),
                 _cases(args, chosen, list(pools.values()), allowed),
                 args.toggle[0] if args.toggle else None, steps(args) if args.ladder else [],
                 scale, 0, 0,
-                {**SETTINGS, **(DURABLE if args.durable else {}), **data.own_settings(own),
+                {**SETTINGS, **(DURABLE if args.durable else {}), **data.own_settings(own, given),
                  **{name: value for side, name, value in args.set or [] if not side}}, None,
                 data_mb, {name: size for name, size in pools.items() if isinstance(name, str)},
                 own, args.durable)

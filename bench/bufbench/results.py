@@ -23,6 +23,7 @@ from .workloads import Workload
 VERSION = 1
 FILE = "results.json"
 WITHHELD = "(withheld)"
+_MOST_ROUNDS = 1_000_000  # more than any release plans, and few enough to count through
 
 # Settings that may hold a secret: those that say so, commands, and any that an application made up.
 _SECRET = re.compile(r"(?i)conninfo|command|pass|secret|token|key|^(?!bufscale\.)\w+\.")
@@ -111,7 +112,7 @@ def _check(saved: Results) -> None:
     """That the parts agree with each other."""
     plan = saved.plan
     names = {arm.name for arm in plan.arms} - {CONTROL}
-    if not (plan.cases and plan.pairs and 1 <= plan.blocks <= plan.rounds
+    if not (plan.cases and plan.pairs and 1 <= plan.blocks <= plan.rounds <= _MOST_ROUNDS
             and all(len(pair) == 2 and set(pair) <= names for pair in plan.pairs)
             and all(arm.build in saved.builds for arm in plan.arms)
             and len(plan.ladder) in (0, len(names) - 1)

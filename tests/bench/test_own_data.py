@@ -6,7 +6,9 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import unittest
@@ -17,7 +19,9 @@ from support import REPO, snapshot
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import client, data, workloads  # noqa: E402
+from bufbench import client, data, flags, machine, planner, workloads  # noqa: E402
+from bufbench.measure import Bench  # noqa: E402
+from bufbench.plan import Plan  # noqa: E402
 from bufbench.sides import Side  # noqa: E402
 from bufscale import paths, process  # noqa: E402
 from bufscale.build import BuildSpec, ensure_build  # noqa: E402
@@ -28,6 +32,10 @@ SHOP = "my shop"
 ROWS = "SELECT count(*), md5(string_agg(c::text, '' ORDER BY id)) FROM sales.customers c"
 DUMPS = {"plain dump.sql": ["--create", "--clean"], "inserts.sql.gz": ["--inserts", "-Z1"],
          "custom": ["-Fc"], "directory": ["-Fd"], "archive.tar": ["-Ft"]}
+
+
+def make_plan(*words: object) -> Plan:
+    return planner.make(flags.parse(list(map(str, words))), ["stock", "patched"], machine.cpus())
 
 
 class OwnData(unittest.TestCase):
@@ -148,19 +156,49 @@ class OwnData(unittest.TestCase):
                 pass
             self.assertNotIn("secret", str(caught.exception))
 
+    def check_new_tablespace_is_refused(self, running: Cluster) -> None:
+        space = running.datadir.with_name("space")
+        process.run(["mkdir", space], as_server=True)
+        running.sql(f"SELECT pg_switch_wal(); CREATE TABLESPACE new LOCATION '{space}'; "
+                    "CREATE TABLE t TABLESPACE new AS SELECT 1")
+        running.kill()
+        before = snapshot(space)
+        with self.assertRaisesRegex(Failure, "creates a tablespace"), \
+                self.loaded(running.datadir, False):
+            pass
+        self.assertEqual(snapshot(space), before)
+
     def test_wal_that_would_link_the_copy_to_a_tablespace_is_refused(self) -> None:
-        with paths.scratch_dir() as home, Cluster(self.install, home / "data") as crashed:
-            crashed.initdb("--wal-segsize=1")
-            crashed.start()
-            process.run(["mkdir", home / "space"], as_server=True)
-            crashed.sql(f"SELECT pg_switch_wal(); CREATE TABLESPACE new LOCATION '{home}/space'; "
-                        "CREATE TABLE t TABLESPACE new AS SELECT 1")
-            crashed.stop("immediate")
-            before = snapshot(home / "space")
-            with self.assertRaisesRegex(Failure, "creates a tablespace"), \
-                    self.loaded(crashed.datadir, False):
-                pass
-            self.assertEqual(snapshot(home / "space"), before)
+        with paths.scratch_dir() as home, Cluster(self.install, home / "data") as cluster:
+            cluster.initdb("--wal-segsize=1")
+            cluster.start()
+            for number in range(16, 48):  # segments of zeros, such as a server makes in advance
+                with (cluster.datadir / f"pg_wal/{1:08X}{number:016X}").open("wb") as file:
+                    file.truncate(1 << 20)
+            self.check_new_tablespace_is_refused(cluster)
+
+    def test_so_is_such_wal_in_a_later_timeline_than_the_checkpoint_s(self) -> None:
+        with paths.scratch_dir() as home, Cluster(self.install, home / "data") as cluster:
+            cluster.initdb("--wal-segsize=1")
+            cluster.start()
+            cluster.sql("SELECT pg_switch_wal(); CREATE TABLE early ()")
+            cluster.stop("immediate")
+            (cluster.datadir / "standby.signal").touch()
+            cluster.start()
+            os.kill(int(cluster.sql("SELECT pid FROM pg_stat_activity "
+                                    "WHERE backend_type = 'checkpointer'")), signal.SIGSTOP)
+            cluster.sql("SELECT pg_promote(); CREATE TABLE late ()")
+            self.check_new_tablespace_is_refused(cluster)
+
+    def test_a_preloaded_library_gets_no_background_worker(self) -> None:
+        """Replication and scheduling extensions do their work in one, as pg_prewarm does."""
+        plan = make_plan("--dump", self.theirs / "custom", "--workload=join",
+                         "--set=shared_preload_libraries=pg_prewarm")
+        with paths.scratch_dir() as home, \
+                Cluster(self.install, home / "data", plan.settings) as cluster:
+            cluster.initdb()
+            cluster.start()
+            self.assertIn("too many background workers", cluster.log.read_text())
 
     def test_a_stopped_standby_becomes_a_server_of_its_own(self) -> None:
         with paths.scratch_dir() as home, Cluster(self.install, home / "data") as standby:
@@ -200,6 +238,12 @@ class Workloads(unittest.TestCase):
              "range": "Index Scan using items_bucket", "limit1": "Index Scan using items_bucket",
              "range-ordered": "Index Scan using items_id", "bitmap": "Bitmap Heap Scan on items",
              "index-only": "Index Only Scan using items_bucket"}
+    # The checkpoints, whether they synced files, and whether commits synced the WAL.
+    DURABILITY = """
+        SELECT (SELECT num_done FROM pg_stat_checkpointer),
+               sum(fsyncs) FILTER (WHERE backend_type = 'checkpointer' AND object = 'relation') > 0,
+               sum(fsyncs) FILTER (WHERE backend_type = 'client backend' AND object = 'wal') > 0
+          FROM pg_stat_io"""
 
     def setUp(self) -> None:
         self.install = ensure_build(BuildSpec(patched=False)).install
@@ -217,6 +261,25 @@ class Workloads(unittest.TestCase):
                         f"SET {setting};" for setting in workload.settings)
                         + f"SET plan_cache_mode = force_{mode}_plan; PREPARE q AS {query} "
                         "EXPLAIN EXECUTE q(1)"))
+
+    def test_durable_checkpoints_in_every_turn_and_syncs_and_the_default_does_neither(self) -> None:
+        sides = [Side(name, self.install) for name in ("stock", "patched")]
+        pgbench = self.install.program("pgbench")
+        with paths.scratch_dir() as scratch, contextlib.redirect_stderr(io.StringIO()):
+            templates = data.load(sides, pgbench, scratch, 1)
+            for durable, expected in (["--durable"], "2|t|t"), ([], "0|f|f"):
+                plan = make_plan("--workload=tpcb", "--scale=1", "--pool=large", "--clients=1",
+                                 "--rounds=2", "--blocks=1", "--duration=0.5", "--control=none",
+                                 *durable)
+                bench = Bench(plan, dict(stock=self.install, patched=self.install), pgbench,
+                              templates, scratch)
+                with bench.servers(plan.cases) as monitors:
+                    bench._rounds(0, plan.cases[0], monitors)
+                    for name, monitor in monitors.items():
+                        with self.subTest(durable=durable, side=name):
+                            self.assertEqual(monitor.ask(self.DURABILITY), expected)
+                            self.assertTrue(scratch in monitor.cluster.datadir.parents
+                                            or not durable, "the copy is not on the disk")
 
     @unittest.skipUnless(shutil.which("sysbench"), "there is no sysbench")
     def test_sysbench_and_new_connections_with_real_commits(self) -> None:

@@ -37,6 +37,12 @@ class Recording:
     segments: list[str]
 
 
+def _position(lsn: str) -> int:
+    """A place in the WAL as a number."""
+    high, low = lsn.split("/")
+    return int(high, 16) << 32 | int(low, 16)
+
+
 def _copy(source: Path, target: Path) -> None:
     process.run(["cp", "-a", source, target], as_server=True)
 
@@ -79,7 +85,7 @@ class Stage:
                 f"{loads.cycles(case, self._plan.cycles)} {mark} "
                 "SELECT pg_walfile_name(pg_switch_wal());").splitlines()
             names = sorted(path.name for path in (origin.datadir / "pg_wal").glob("0*"))
-            yield case, Recording(client.position(start), client.position(end),
+            yield case, Recording(_position(start), _position(end),
                                   [name for name in names if first <= name <= last])
             first = last + "+"
 
@@ -138,7 +144,7 @@ class Stage:
         # A replication connection tells the position without a snapshot, for which replay waits.
         with Session(cluster, None, "replication=true") as watcher:
             def position() -> int:
-                return client.position(watcher.ask("IDENTIFY_SYSTEM;").split("|")[2])
+                return _position(watcher.ask("IDENTIFY_SYSTEM;").split("|")[2])
 
             position()
             session.send("SELECT pg_wal_replay_resume();")

@@ -126,22 +126,24 @@ def _refuse_new_tablespaces(cluster: Cluster) -> None:
     """Replaying CREATE TABLESPACE would link the copy to the original's directory, and write."""
     directory, program = cluster.datadir, cluster.install.program
     control = process.output([program("pg_controldata"), directory], env={"LC_ALL": "C"})
-    redo = re.search(r"(?:START WAL LOCATION|REDO location): +(\w+/\w+)",
+    redo = re.search(r"(?s)(?:START WAL LOCATION|REDO location): +(\w+/\w+).*?file:? +(\w{24})",
                      files.read_stamp(directory / "backup_label") + control)
     if not redo:
         raise Failure("the control file of --data is damaged.")
-    # The replay may follow the WAL into later timelines, each of which begins with a whole segment.
-    for timeline, segments in itertools.groupby(
-            sorted(file.name for file in directory.glob("pg_wal/" + "[0-9A-F]" * 24)),
-            lambda name: name[:8]):
-        for start in [f"--timeline={int(timeline, 16)}", f"--start={redo[1]}"], [next(segments)]:
-            scan = process.run([program("pg_waldump"), "--rmgr=Tablespace", "--path",
-                                directory / "pg_wal", *start], check=False)  # WAL ends in an error
-            for lsn in re.findall(r'lsn: (\w+/\w+),.* CREATE \d+ "/', scan.stdout):
-                if client.position(lsn) >= client.position(redo[1]):
-                    raise Failure("the WAL that --data must replay creates a tablespace, which "
-                                  "would lead to the original's. Take a new base backup, or shut "
-                                  "the cluster down cleanly.")
+    # The replay may follow the WAL into later timelines. A segment's name is its timeline in 8
+    # digits and then its number. Unless given names, pg_waldump may start on an unused segment.
+    needed = sorted(file.name for file in directory.glob("pg_wal/" + "[0-9A-F]" * 24)
+                    if file.name[8:] >= redo[2][8:])
+    for _, timeline in itertools.groupby(needed, lambda name: name[:8]):
+        names = list(timeline)
+        scan = process.run([program("pg_waldump"), "--rmgr=Tablespace", "--path",
+                            directory / "pg_wal", names[0], names[-1],
+                            *[f"--start={redo[1]}"] * (names[0][8:] == redo[2][8:])],
+                           check=False)  # WAL ends in an error
+        if re.search(r' CREATE \d+ "/', scan.stdout):
+            raise Failure("the WAL that --data must replay creates a tablespace, which would lead "
+                          "to the original's. Take a new base backup, or shut the cluster down "
+                          "cleanly.")
 
 
 def _alone(cluster: Cluster, database: str, sql: str) -> None:
@@ -154,8 +156,7 @@ def _alone(cluster: Cluster, database: str, sql: str) -> None:
          "-c", "search_path=pg_catalog", database],
         input=sql, as_server=True, check=False)
     if done.returncode != 0:
-        raise Failure("\n".join(["the copy of --data does not start:",
-                                 *client.discreet(done.stderr).splitlines()[-5:]]))
+        raise Failure(f"the copy of --data does not start:\n{client.discreet(done.stderr, 5)}")
 
 
 def _choose(databases: dict[str, str], dbname: str | None) -> str:

@@ -179,6 +179,8 @@ def filtered(lines: Iterable[bytes], dbname: str | None) -> Iterator[bytes]:
         elif _LEFT_OUT.match(statement):
             continue
         creating = creating or statement[:6].upper() == b"CREATE"  # before, --clean drops things
+        if not creating and re.match(rb"(?i)COPY|INSERT", statement):
+            break  # with no table for them, psql might take the rows for SQL
         if strict != (strict := creating and bool(_ESSENTIAL.match(statement))):
             yield b"\\set ON_ERROR_STOP %d\n" % strict
         if creating or not re.match(rb"DROP|ALTER (?!DATABASE)", statement):

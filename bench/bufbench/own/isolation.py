@@ -7,13 +7,13 @@ preloaded scheduler. What is left lies in the catalogs, and is dealt with here.
 from __future__ import annotations
 
 import re
-from typing import Iterable
+from typing import Collection
 
 from bufscale.cli import Failure
 
-# For every server on a copy. The last two hold back schedulers that the user preloads by --set.
-SETTINGS = {"archive_mode": "off", "max_logical_replication_workers": "0",
-            "cron.launch_active_jobs": "off", "timescaledb.max_background_workers": "0"}
+# For every server on a copy. The last two keep rows and statements out of its log.
+_SETTINGS = {"archive_mode": "off", "max_logical_replication_workers": "0",
+             "log_error_verbosity": "terse", "log_min_error_statement": "panic"}
 
 # For each database that is connected to. Foreign tables and dblink then raise an error.
 DISARM = """
@@ -33,10 +33,16 @@ DELETE FROM pg_catalog.pg_db_role_setting WHERE setconfig = '{}';
 """
 
 _REACHING = re.compile(r"archive_.*|restore_command|recovery_.*|primary_.*|log_directory"
-                       r"|max_logical_replication_workers|cron\..*|timescaledb\.max_background.*")
+                       r"|max_logical_replication_workers")
 
 
-def check_settings(names: Iterable[str]) -> None:
-    for name in filter(_REACHING.fullmatch, names):
-        raise Failure(f"--set {name} does not go with --dump or --data: it could let the copy "
-                      "act as the original.")
+def settings(given: Collection[str]) -> dict[str, str]:
+    """For every server on a copy, if the settings that the user has `given` allow it."""
+    # A preloaded library may find subscriptions or jobs in its tables, and start workers for them.
+    workers = {"max_worker_processes": "0"} if "shared_preload_libraries" in given else {}
+    for name in given:
+        if _REACHING.fullmatch(name) or name in workers:
+            raise Failure(f"--set {name} does not go with --dump or --data"
+                          f"{' and preloaded libraries' * (name in workers)}: it could let the "
+                          "copy act as the original.")
+    return {**_SETTINGS, **workers}
