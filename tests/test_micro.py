@@ -15,6 +15,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import support
 
@@ -120,6 +121,11 @@ class Figures(unittest.TestCase):
         for case in (hit, miss):
             with self.assertRaisesRegex(Failure, "stock missed in 1 of 10 "):
                 timing.nanoseconds(case, "stock", ["1000 10 1"])
+
+    def test_every_order_of_the_contenders_comes_up_before_any_is_repeated(self) -> None:
+        timer = timing.Timer(mock.Mock(), dict.fromkeys(["stock", "patched"], mock.Mock()))
+        for _ in range(3):
+            self.assertEqual(len({tuple(timer._order(cases.CASES[0], 1)) for _ in range(6)}), 6)
 
     def test_a_faster_patched_server_has_a_speed_up_above_one(self) -> None:
         summary, = tables.summarise([

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from typing import IO, Callable, Iterable, Mapping, Sequence
+from typing import Callable, Iterable, Mapping, Sequence
 
 from bufscale import process
 from bufscale.cli import Failure
@@ -57,23 +57,14 @@ def wait(what: str, done: Callable[[], bool], pause: float = 0.001,
     return time.monotonic()
 
 
-class Pipe:
+class Pipe(contextlib.ExitStack):
     """A process that answers what it is sent, for as long as a `with` block lasts."""
 
     def __init__(self, command: process.Command, env: Mapping[str, str] | None = None) -> None:
-        with contextlib.ExitStack() as stack:
-            self._errors: IO[str] = stack.enter_context(
-                tempfile.TemporaryFile("w+", errors="replace"))
-            self._child = stack.enter_context(process.spawn(
-                command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=self._errors))
-            self.close = stack.pop_all().close
-
-    def __enter__(self) -> Pipe:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        super().__init__()
+        self._errors = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        self._child = self.enter_context(process.spawn(
+            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors))
 
     def write(self, text: bytes) -> None:
         assert self._child.stdin
@@ -109,9 +100,6 @@ class Session(Pipe):
              "PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"})
         self.cluster = cluster
         self._pages = (0, 0)
-
-    def __enter__(self) -> Session:
-        return self
 
     def failure(self) -> Failure:
         return Failure(f"the {self.cluster.datadir.name} server failed: {discreet(self.said(), 15)}"
@@ -183,7 +171,7 @@ def watch(cluster: Cluster) -> Session:
 
 def ask(cluster: Cluster, sql: str) -> str:
     """In a session of its own."""
-    with Session(cluster) as session:
+    with contextlib.closing(Session(cluster)) as session:
         return session.ask(sql)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import csv
-import functools
 import json
 import sys
 from pathlib import Path
@@ -20,22 +19,15 @@ from .results import Results
 _CASE = ("workload", "pool_mb", "clients", "protocol", "pin", "cpus")
 
 
-@functools.lru_cache(None)
-def _has(python: str, module: str) -> bool:
-    return process.succeeds([python, "-c", f"import {module}"])
-
-
 def python_with(module: str) -> str | None:
     """The distribution's packages are often for its own Python alone."""
     return next((python for python in (sys.executable, "/usr/bin/python3")
-                 if _has(python, module)), None)
+                 if process.succeeds([python, "-c", f"import {module}"])), None)
 
 
 def need(module: str) -> packages.Need:
-    def probe() -> bool:
-        _has.cache_clear()
-        return python_with(module) is not None
-    return packages.Need(module, probe, f"python3-{module}", f"python3-{module}")
+    return packages.Need(module, lambda: python_with(module) is not None,
+                         f"python3-{module}", f"python3-{module}")
 
 
 def _write_csv(file: Path, heading: Sequence[str],

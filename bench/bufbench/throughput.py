@@ -74,9 +74,7 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
     bench.plan = plan = planner.fitted(args, names, cpus, plan, scratch)
     if plan.cases != first.cases or plan.arms != first.arms:
         say("\n".join(["The plan is now:", *_outline(plan, plan.seconds())]))
-    described = {side.name: results.Build(str(side.install.prefix), side.install.version,
-                                          side.checksum(), side.describe()["configure"])
-                 for side in builds}
+    described = {side.name: results.convert(results.Build, side.describe(), "") for side in builds}
     return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
                    bench.numa, plan, [], restore_errors=loaded.errors), bench
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from bufscale.cli import Failure
 
@@ -40,11 +41,8 @@ CASES = (
 
 def choose(names: list[str]) -> list[Case]:
     """The cases with these names. A name that ends in * stands for all that begin so."""
-    def matches(case: Case, name: str) -> bool:
-        return case.name.startswith(name[:-1]) if name.endswith("*") else case.name == name
-
     for name in names:
-        if not any(matches(case, name) for case in CASES):
+        if not any(fnmatchcase(case.name, name) for case in CASES):
             raise Failure(f"there is no case {name!r}. "
                           f"Choose from {', '.join(case.name for case in CASES)}.")
-    return [case for case in CASES if any(matches(case, name) for name in names)]
+    return [case for case in CASES if any(fnmatchcase(case.name, name) for name in names)]

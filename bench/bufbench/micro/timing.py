@@ -13,6 +13,7 @@ from bufscale.cli import Failure
 
 from ..client import Pipe, Session, ask_all
 from ..machine import PAGES_PER_MB
+from ..plan import orders
 from .cases import FLOOR, LFHT, SLOWEST_MISS, Case
 from .servers import Server
 
@@ -52,7 +53,7 @@ class Round:
 class Timer:
     plan: Plan
     servers: Mapping[str, Server]
-    _orders: dict[tuple[str, int], list[tuple[str, ...]]] = field(default_factory=dict)
+    _orders: dict[tuple[str, int], Iterator[Sequence[str]]] = field(default_factory=dict)
     _lfht: Pipe = field(init=False)
 
     def block(self, block: int) -> Iterator[Round]:
@@ -73,11 +74,8 @@ class Timer:
 
     def _order(self, case: Case, processes: int) -> list[str]:
         """A random order of the contenders. Over the blocks, each comes up equally often."""
-        unused = self._orders.setdefault((case.name, processes), [])
-        if not unused:
-            unused += itertools.permutations([*self.servers, *filter(None, [case.yardstick])])
-            random.shuffle(unused)
-        return list(unused.pop())
+        fresh = orders([*self.servers, *filter(None, [case.yardstick])])
+        return list(next(self._orders.setdefault((case.name, processes), fresh)))
 
     def _slowest_miss(self, block: int, case: Case,
                       sessions: Mapping[str, list[Session]]) -> Iterator[Round]:
