@@ -57,9 +57,13 @@
 #define ALLOWANCE_PER_ARRIVAL(usual)	Min(0.01 + 5 * (usual), 0.22)
 #define MAX_ALLOWANCE			(NBuffers / 32.0)
 
-/* Rule 3.  What is forgiven is what a hopeless load goes on losing. */
-#define FORGIVEN_PER_ARRIVAL	0.01
-#define MAX_CREDIT				(NBuffers / 16.0)
+/*
+ * Rule 3.  What is forgiven is what a hopeless load goes on losing.  Credit
+ * carries a load that gains on the whole through a spell of losses.
+ */
+#define FORGIVEN_PER_ARRIVAL	0.005
+#define FIRST_CREDIT			(NBuffers / 32.0)
+#define MAX_CREDIT				(NBuffers / 8.0)
 #define MAX_DEBT				(NBuffers / 4.0)
 
 /*
@@ -108,7 +112,7 @@ BufferBalanceShmemInit(void)
 	pg_atomic_init_u32(&BufferBalance->in_debt, false);
 	SpinLockInit(&BufferBalance->lock);
 	BufferBalance->allowance = 0;
-	BufferBalance->account = MAX_CREDIT;
+	BufferBalance->account = FIRST_CREDIT;
 	BufferBalance->recent_hits = 0;
 	BufferBalance->usual_hits = 0;
 	BufferBalance->usual_gains = 0;
