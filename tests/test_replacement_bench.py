@@ -12,7 +12,8 @@ sys.path.insert(0, str(support.REPO / "bench"))
 
 from bufbench import report  # noqa: E402
 from bufbench.replacement import __main__ as command  # noqa: E402
-from bufbench.replacement import loads, plan, tables  # noqa: E402
+from bufbench.replacement import loads, plan, search, tables  # noqa: E402
+from bufbench.replacement.phases import Load, Phase, Stream  # noqa: E402
 from bufbench.replacement.plan import Case  # noqa: E402
 from bufbench.sides import Side  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
@@ -33,7 +34,7 @@ def contenders(line):
 class Flags(unittest.TestCase):
     def test_the_default_is_every_load_but_no_trace(self):
         parts = [case.part for case in cases("")]
-        self.assertEqual(parts, ["synthetic"] * 60 + ["sql"] * 5 + ["writes"] * 2)
+        self.assertEqual(parts, ["synthetic"] * 108 + ["search"] + ["sql"] * 5 + ["writes"] * 3)
 
     def test_each_trace_has_its_own_pools(self):
         chosen = cases("--part traces --trace x/a.lis:256,512 b.trace --trace-pools 128")
@@ -73,9 +74,16 @@ class Flags(unittest.TestCase):
 
 class Loads(unittest.TestCase):
     def test_sizes_and_periods_follow_the_pool(self):
-        load = next(load for load in loads.SYNTHETIC if load.name == "jump-0.9-every-5")
-        self.assertEqual(load.call(1000, 7, 8),
-                         "SELECT micro_stream('jump', 900, 5000, 7, 8, 20000, 40000);")
+        self.assertEqual(loads.SYNTHETIC["jump-0.9-every-5"].call(1000, 7, 8),
+                         "SELECT micro_stream('0 60000 1 0 1 jump 0 1 900 5000', 7, 8, 20000);")
+
+    def test_phases_follow_each_other_and_streams_take_turns(self):
+        load = Load((Phase(2, (Stream("uniform", 1),)), Phase(3, (
+            Stream("ring", 0.5, first=4, share=3), Stream("trail", 0.2, 2, touches=5)))), 2)
+        self.assertEqual(load.call(100, 1, 1), "SELECT micro_stream('0 200 1 0 1 uniform 0 1 100 0,"
+                         "200 500 4 0 3 ring 400 1 50 0,200 500 4 3 1 trail 0 5 20 2', 1, 1, 200);")
+        self.assertEqual(str(load), "2 of uniform(1); 3 of 3 x ring(0.5) at 4 + trail(0.2, 2) "
+                                    "touched 5 times")
 
     def test_only_the_writers_get_their_own_copy_of_the_tables(self):
         self.assertEqual([load.name for load in loads.SQL if load.workload().writes],
@@ -87,6 +95,44 @@ class Loads(unittest.TestCase):
         self.assertEqual([list(one.counts.items()) for one in done], [
             [("stock", {"seed": 4}), ("patched", {"seed": 4})],
             [("patched", {"seed": 5}), ("stock", {"seed": 5})]])
+
+
+class Search(unittest.TestCase):
+    def climb(self, seed, steps=300):
+        """Toward a counted loop of 0.7. Return the find and all that was tried."""
+        tried = {}
+
+        def score(load):
+            self.assertNotIn(load, tried)
+            return tried.setdefault(load, max((
+                -abs(one.size - 0.7) for phase in load.phases[1:] for one in phase.streams
+                if one.shape == "loop"), default=-99))
+
+        return search.climb(seed, steps, score), tried
+
+    def test_it_climbs_and_returns_the_highest(self):
+        for seed in range(5):
+            found, tried = self.climb(seed)
+            self.assertEqual(len(tried), 300)
+            self.assertEqual(tried[found], max(tried.values()))
+            self.assertGreater(tried[found], -0.03)
+
+    def test_the_seed_decides(self):
+        self.assertEqual(self.climb(1, 30), self.climb(1, 30))
+        self.assertNotEqual(self.climb(1, 30), self.climb(2, 30))
+
+    def test_every_load_has_the_same_lengths(self):
+        for load in self.climb(1)[1]:
+            self.assertEqual(load.phases[0].length, load.warm_up)
+            self.assertAlmostEqual(sum(phase.length for phase in load.phases[1:]), 40)
+
+    def test_few_misses_count_as_a_poolful(self):
+        table = report.text(tables.table("search", tables.summarise([
+            tables.Repetition(Case("search", "a load", pool, 1), 1, {
+                "stock": {"misses": stock}, "patched": {"misses": ours}})
+            for pool, stock, ours in ((100, 0, 30), (200, 1000, 1100))], SIDES)))
+        self.assertRegex(table, r"0.000 +0.300 +1.300\n.* 5.000 +5.500 +1.100\nworst +1.300\n")
+        self.assertIn("Find 1 is a load.", " ".join(table.split()))
 
 
 class Ratios(unittest.TestCase):

@@ -3,10 +3,10 @@
  * streams.c
  *	  Synthetic streams of page references, which backends replay together.
  *
- * A reference is a function of the seed and of its position alone.  Backends
- * take positions one at a time from a shared cursor, so any number of them
- * make the same references in nearly the same order.  See
- * docs/replacement-benchmark.md.
+ * A load is a number of streams, which share out its positions.  What happens
+ * at a position is a function of that and the seed alone.  Backends take
+ * positions one at a time from a shared cursor, so any number of them make the
+ * same references in nearly the same order.  See docs/replacement-benchmark.md.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -22,6 +22,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/bufmgr.h"
 #include "storage/dsm_registry.h"
 #include "utils/builtins.h"
 
@@ -32,12 +33,28 @@
 /* No age reaches this many means, since a random fraction has 53 bits. */
 #define MAX_AGE_IN_MEANS	37
 
+#define MAX_STREAMS			32
+
+struct Stream;
+typedef BlockNumber (*Shape) (struct Stream *stream, uint64 position);
+
 struct Stream
 {
+	/* From begin to end, it has share positions in each round, from offset. */
+	uint32		begin;
+	uint32		end;
+	uint32		round;
+	uint32		offset;
+	uint32		share;
+
+	Shape		shape;
+	uint32		first;			/* the page that the shape calls 0 */
+	uint32		touches;		/* references in a row at each position */
 	uint32		pages;			/* the size of the data, in most shapes */
 	double		parameter;
 	uint64		seed;
 	double	   *weights;		/* of Zipf's pages, cumulative */
+	BufferAccessStrategy ring;	/* of the scan that is under way, if any */
 };
 
 struct Shared
@@ -45,8 +62,6 @@ struct Shared
 	pg_atomic_uint32 arrived;
 	pg_atomic_uint64 cursor;
 };
-
-typedef BlockNumber (*Shape) (struct Stream *stream, uint64 position);
 
 /* The stream's nth random number, from 0 up to but not including 1 */
 static double
@@ -96,6 +111,36 @@ static BlockNumber
 loop(struct Stream *stream, uint64 position)
 {
 	return position % stream->pages;
+}
+
+/* A loop in which each round is a sequential scan, with a new ring */
+static BlockNumber
+ring(struct Stream *stream, uint64 position)
+{
+	if (stream->ring == NULL || position % stream->pages == 0)
+	{
+		FreeAccessStrategy(stream->ring);
+		stream->ring = GetAccessStrategy(BAS_BULKREAD);
+	}
+	return loop(stream, position);
+}
+
+/* Batches of new pages.  The parameter is how often each batch is read. */
+static BlockNumber
+batches(struct Stream *stream, uint64 position)
+{
+	uint64		batch = position / stream->pages / (uint64) stream->parameter;
+
+	return batch * stream->pages + loop(stream, position);
+}
+
+/* The parameter is a number of readers, each so many pages behind the last. */
+static BlockNumber
+trail(struct Stream *stream, uint64 position)
+{
+	uint64		readers = stream->parameter;
+
+	return position / readers + position % readers * stream->pages;
 }
 
 /* Uniform, but the parameter's share goes to pages that never come again. */
@@ -160,7 +205,8 @@ find_shape(const char *name)
 		Shape		shape;
 	}			shapes[] = {
 		{"uniform", uniform}, {"zipf", zipf}, {"loop", loop}, {"scan", scan},
-		{"jump", jump}, {"recent", recent}, {"btree", btree}
+		{"jump", jump}, {"recent", recent}, {"btree", btree}, {"ring", ring},
+		{"batches", batches}, {"trail", trail}
 	};
 
 	for (int i = 0; i < lengthof(shapes); i++)
@@ -170,6 +216,47 @@ find_shape(const char *name)
 	}
 	elog(ERROR, "there is no shape \"%s\"", name);
 	return NULL;
+}
+
+/* Streams are separated by commas.  Returns how many there are. */
+static int
+parse_streams(char *list, uint64 seed, struct Stream *streams)
+{
+	int			count = 0;
+
+	for (char *text; (text = strsep(&list, ",")) != NULL; count++)
+	{
+		struct Stream stream = {.seed = murmurhash64(seed + ((uint64) count << 32))};
+		char		shape[16];
+
+		if (count == MAX_STREAMS ||
+			sscanf(text, "%u %u %u %u %u %15s %u %u %u %lf", &stream.begin, &stream.end,
+				   &stream.round, &stream.offset, &stream.share, shape, &stream.first,
+				   &stream.touches, &stream.pages, &stream.parameter) != 10 ||
+			stream.round == 0 || stream.pages == 0)
+			elog(ERROR, "cannot use the stream \"%s\"", text);
+		stream.shape = find_shape(shape);
+		streams[count] = stream;
+	}
+	return count;
+}
+
+/* If this position is the stream's, make its references.  Returns how many. */
+static int
+play(struct Stream *stream, Relation relation, uint64 position)
+{
+	uint64		step = position - stream->begin;
+	uint32		turn = step % stream->round - stream->offset;
+	BlockNumber block;
+
+	if (position < stream->begin || position >= stream->end || turn >= stream->share)
+		return 0;
+
+	block = stream->first + stream->shape(stream, step / stream->round * stream->share + turn);
+	for (int i = 0; i < stream->touches; i++)
+		UnlockReleaseBuffer(ReadBufferExtended(relation, MAIN_FORKNUM, block,
+											   RBM_ZERO_AND_LOCK, stream->ring));
+	return stream->touches;
 }
 
 static void
@@ -200,35 +287,36 @@ meet(uint32 backends)
 }
 
 /*
- * micro_stream(shape, pages, parameter, seed, backends, warm_up, measured):
- * this backend's "references misses" after the warm-up.  All of the backends
- * call it with the same arguments, once in the life of a server.
+ * micro_stream(streams, seed, backends, warm_up): this backend's "references
+ * misses" after the first warm_up positions.  All of the backends call it with
+ * the same arguments, once in the life of a server.
  */
 PG_FUNCTION_INFO_V1(micro_stream);
 Datum
 micro_stream(PG_FUNCTION_ARGS)
 {
-	Shape		shape = find_shape(text_to_cstring(PG_GETARG_TEXT_PP(0)));
-	struct Stream stream = {.pages = PG_GETARG_INT32(1),.parameter = PG_GETARG_FLOAT8(2),
-	.seed = murmurhash64(PG_GETARG_INT64(3))};
+	struct Stream streams[MAX_STREAMS];
+	int			count = parse_streams(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+									  PG_GETARG_INT64(1), streams);
 	Relation	relation = replay_relation();
-	struct Shared *shared = meet(PG_GETARG_INT32(4));
-	uint64		first = PG_GETARG_INT64(5);
-	uint64		end = first + PG_GETARG_INT64(6);
+	struct Shared *shared = meet(PG_GETARG_INT32(2));
+	uint64		warm_up = PG_GETARG_INT64(3);
 	uint64		position;
 	int64		references = 0;
 	int64		misses = 0;
 
-	while ((position = pg_atomic_fetch_add_u64(&shared->cursor, 1)) < end)
+	while ((position = pg_atomic_fetch_add_u64(&shared->cursor, 1)) < streams[count - 1].end)
 	{
 		int64		hits = pgBufferUsage.shared_blks_hit;
+		int			made = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		make_page(relation, shape(&stream, position));
-		if (position >= first)
+		for (int i = 0; i < count && made == 0; i++)
+			made = play(&streams[i], relation, position);
+		if (position >= warm_up)
 		{
-			references++;
-			misses += pgBufferUsage.shared_blks_hit == hits;
+			references += made;
+			misses += made - (pgBufferUsage.shared_blks_hit - hits);
 		}
 	}
 	PG_RETURN_TEXT_P(cstring_to_text(psprintf(INT64_FORMAT " " INT64_FORMAT,

@@ -23,7 +23,7 @@ _FILE_RELATIONS = range(1_000_000, 1_000_064)  # as in pages.c
 _DATABASE_DIRECTORY = "base/5"  # of the database "postgres"
 _FUNCTIONS = {"micro_prepare(text)": "void", "micro_turn(text, int, int, int8, int8)": "text",
               "micro_heat()": "void", "micro_slowest_miss()": "int8", "micro_replay(text)": "int8",
-              "micro_stream(text, int, float8, int8, int, int8, int8)": "text"}
+              "micro_stream(text, int8, int, int8)": "text"}
 # Without huge pages, since the yardstick has none.
 _SETTINGS = {"shared_preload_libraries": "bufmicro", "fsync": "off", "autovacuum": "off",
              "checkpoint_timeout": "1d", "jit": "off", "huge_pages": "off"}

@@ -3,6 +3,8 @@
 __main__    the command
 plan        its flags, and the sides and cases that follow from them
 loads       the synthetic and the SQL loads
+phases      what a synthetic load is made of
+search      climbing toward the synthetic load that does worst
 replays     counting misses on traces and synthetic loads, with no I/O
 sql         counting reads and writes under pgbench
 tables      from counts to ratios, and those on the terminal

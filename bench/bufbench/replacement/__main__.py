@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import Callable, Sequence
+from argparse import Namespace
+from dataclasses import replace
+from typing import Callable, Iterator, Sequence
 
 from bufscale.cli import run_main
 
@@ -23,6 +25,16 @@ def _repetition(case: Case, seed: int, contenders: Sequence[Contender],
                                           for one in (*contenders[first:], *contenders[:first])})
 
 
+def _search(case: Case, seed: int, contenders: Sequence[Contender], replayer: Replayer,
+            args: Namespace) -> Iterator[tables.Repetition]:
+    """Climb against each patched side. Replay each find, then in other pools with another seed."""
+    for contender in contenders[1:]:
+        found = replayer.find_worst(case, contenders[0], contender, seed, args.steps)
+        yield _repetition(found, seed, contenders, replayer.count)
+        for pool in args.synthetic_pools:
+            yield _repetition(replace(found, pool_pages=pool), seed + 1, contenders, replayer.count)
+
+
 def _label(step: tuple[Case, int]) -> str:
     case = step[0]
     return f"{case.part}: {case.load}, {case.pool_pages:,} pages, {case.backends} backend(s)"
@@ -33,16 +45,18 @@ def main() -> None:
     with command.Run(args, "replacement") as run:
         cases = plan.cases(args)
         replayed = [case for case in cases if case.part in ("traces", "synthetic")]
-        driven = [case for case in cases if case not in replayed]
+        searched = [case for case in cases if case.part == "search"]
+        driven = [case for case in cases if case.part in ("sql", "writes")]
         references = {trace.file.name: traces.read(trace.file) for trace in args.trace
                       if any(case.load == trace.file.name for case in replayed)}
-        run.announce(f"{len(replayed)} replay(s), and {args.repetitions} repetition(s) of "
-                     f"{len(driven)} SQL load(s)")
+        run.announce(f"{len(replayed)} replay(s), {len(searched) * args.climbs} climb(s) of "
+                     f"{args.steps} loads against each patched side, and {args.repetitions} "
+                     f"repetition(s) of {len(driven)} SQL load(s)")
         builds = run.build(sides.STOCK_MAJOR)
         contenders = plan.contenders(args, builds)
         if args.toggle:
             sides.try_settings(builds[-1:], {builds[-1].name: contenders[-1].settings}, run.scratch)
-        replayer = Replayer(builds, run.scratch, references) if replayed else None
+        replayer = Replayer(builds, run.scratch, references) if replayed or searched else None
         driver = Driver(builds, run.scratch, args.scale, driven) if driven else None
 
         repetitions: list[tables.Repetition] = []
@@ -50,11 +64,16 @@ def main() -> None:
             one.name: {"build": one.build.describe(), "settings": one.settings}
             for one in contenders})
         steps = [(case, args.seed) for case in replayed]
+        steps += [(case, args.seed + i) for i in range(args.climbs) for case in searched]
         steps += [(case, args.seed + i) for i in range(args.repetitions) for case in driven]
-        for case, seed in run.steps(steps, _label):
-            counter = replayer if case in replayed else driver
+        for case, seed in run.steps(steps, _label,
+                                    lambda step: args.steps if step[0] in searched else 1):
+            counter = driver if case in driven else replayer
             assert counter
-            repetitions.append(_repetition(case, seed, contenders, counter.count))
+            if replayer and case in searched:
+                repetitions += _search(case, seed, contenders, replayer, args)
+            else:
+                repetitions.append(_repetition(case, seed, contenders, counter.count))
             run.record["summary"] = tables.summarise(repetitions, [one.name for one in contenders])
 
         run.record["finished"], summaries = True, run.record["summary"]

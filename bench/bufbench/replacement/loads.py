@@ -6,34 +6,47 @@ from dataclasses import dataclass, field
 from typing import Mapping
 
 from .. import workloads
+from .phases import COUNTED_POOLS, WARM_UP_POOLS, Load, Phase, Stream
 
-WARM_UP_POOLS = 20
-
-
-@dataclass(frozen=True)
-class Synthetic:
-    name: str
-    shape: str  # a function in bench/micro/streams.c, which explains the next two
-    size: float
-    parameter: float = 0
-    length: int = 40  # of the measured references
-
-    def call(self, pool: int, seed: int, backends: int) -> str:
-        parameter = self.parameter * pool if self.shape == "jump" else self.parameter
-        return (f"SELECT micro_stream('{self.shape}', {round(self.size * pool)}, {parameter}, "
-                f"{seed}, {backends}, {WARM_UP_POOLS * pool}, {self.length * pool});")
+_SKEWED = Phase(WARM_UP_POOLS, (Stream("zipf", 10, 0.9),))
+# Nine in ten go to pages that nearly fill the pool, and the rest to a table of several pools.
+_LOOKUPS = Phase(WARM_UP_POOLS, (Stream("uniform", 0.85, share=9), Stream("uniform", 3.7)))
+_OTHER = 20  # where the pages of another table begin
 
 
-SYNTHETIC = (
-    *(Synthetic(f"zipf-{exponent}", "zipf", 10, exponent) for exponent in (0.9, 1.1)),
-    *(Synthetic(f"uniform-{size}", "uniform", size) for size in (1.2, 2, 10)),
-    Synthetic("loop-1.1", "loop", 1.1),
-    Synthetic("scan-0.7", "scan", 0.7, 0.5),
-    *(Synthetic(f"jump-{size}-every-{period}", "jump", size, period, length)
-      for size in (0.5, 0.9) for period, length in ((5, 40), (20, 80))),
-    *(Synthetic(f"recent-{mean}", "recent", mean, 10) for mean in (0.25, 0.5)),
-    *(Synthetic(f"btree-{size}", "btree", size) for size in (2, 12)),
-)
+def _steady(shape: str, size: float, parameter: float = 0, length: int = COUNTED_POOLS) -> Load:
+    return Load((Phase(WARM_UP_POOLS + length, (Stream(shape, size, parameter),)),))
+
+
+def _change(before: Phase, *streams: Stream, length: float = COUNTED_POOLS) -> Load:
+    return Load((before, Phase(length, streams)), before.length)
+
+
+SYNTHETIC = {
+    **{f"zipf-{exponent}": _steady("zipf", 10, exponent) for exponent in (0.9, 1.1)},
+    **{f"uniform-{size}": _steady("uniform", size) for size in (1.2, 2, 10)},
+    "loop-1.1": _steady("loop", 1.1),
+    "scan-0.7": _steady("scan", 0.7, 0.5),
+    **{f"jump-{size}-every-{period}": _steady("jump", size, period, length)
+       for size in (0.5, 0.9) for period, length in ((5, 40), (20, 80))},
+    **{f"recent-{mean}": _steady("recent", mean, 10) for mean in (0.25, 0.5)},
+    **{f"btree-{size}": _steady("btree", size) for size in (2, 12)},
+
+    **{f"then-{readers}-readers": _change(_SKEWED, Stream("trail", lag, readers, _OTHER))
+       for readers, lag in ((2, 0.3), (3, 0.2))},
+    **{f"then-loop-{size}": _change(_SKEWED, Stream("loop", size, 0, _OTHER))
+       for size in (0.5, 0.95)},
+    **{f"then-batches-{times}": _change(_SKEWED, Stream("batches", 0.9, times, _OTHER))
+       for times in (3, 10)},
+    "then-batches-and-hot": _change(_SKEWED, Stream("batches", 0.3, 2, _OTHER),
+                                    Stream("uniform", 0.4)),
+    "then-scans": _change(_LOOKUPS, Stream("ring", 0.4, 0, _OTHER)),
+    "then-prewarm": _change(_LOOKUPS, Stream("loop", 0.4, 0, _OTHER), length=0.8),
+    "then-report": _change(_LOOKUPS, Stream("loop", 0.85, 0, 2), length=5.1),
+    "then-follower": _change(_LOOKUPS, Stream("trail", 0.25, 2, 2), length=14),
+    "scans-and-lookups": _change(Phase(0.4, (Stream("loop", 0.4, 0, _OTHER),)),
+                                 Stream("ring", 0.4, 0, _OTHER, share=13), Stream("uniform", 3.7)),
+}
 
 
 @dataclass(frozen=True)
@@ -57,8 +70,9 @@ SQL = (
     Sql("append", "replacement/append.sql", 2, 2),
 )
 
+_EAGER = {"bgwriter_lru_maxpages": "1000", "bgwriter_delay": "10ms"}
 WRITES = (
-    Sql("tpcb-eager", "tpcb.sql", 2, 8, {"bgwriter_lru_maxpages": "1000",
-                                         "bgwriter_delay": "10ms"}),
+    Sql("tpcb-eager", "tpcb.sql", 2, 8, _EAGER),
     Sql("tpcb-default", "tpcb.sql", 2, 8),
+    Sql("ingest-eager", "replacement/ingest.sql", 0.05, 0.5, _EAGER),
 )

@@ -17,7 +17,7 @@ from ..options import ListOf, OneOf, Pages, Whole
 from ..sides import Side
 from . import loads
 
-PARTS = ("traces", "synthetic", "sql", "writes")
+PARTS = ("traces", "synthetic", "search", "sql", "writes")
 PATCHED = "patched"
 
 _POOL = Pages(128, 1 << 21)  # above that, streams would run out of block numbers
@@ -68,8 +68,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
               "replay it in", [], nargs="+", action="extend")
     flags.add("--trace-pools", ListOf(_POOL), "LIST", "in pages, for the traces that name none",
               "1024,4096,16384")
-    flags.add("--synthetic-pools", ListOf(_POOL), "LIST", "in pages", "4096,16384")
+    flags.add("--synthetic-pools", ListOf(_POOL), "LIST", "in pages; they also confirm the search",
+              "4096,16384")
     flags.add("--backends", ListOf(_BACKENDS), "LIST", "how many share a synthetic load", "1,8")
+    flags.add("--search-pool", _POOL, "PAGES", "in which the search climbs", 2048)
+    flags.add("--climbs", Whole(1, 1000), "N", "of the search, against each patched side", 4)
+    flags.add("--steps", Whole(1, 100_000), "N", "the loads that a climb tries", 100)
     flags.add("--scale", options.SCALE, "N", "pgbench's, in sql and writes", 5)
     flags.add("--sql-pool", _POOL, "PAGES", "in sql and writes; their length grows with it", 2048)
     flags.add("--clients", _BACKENDS, "N", "in sql and writes", 4)
@@ -89,8 +93,9 @@ def cases(args: argparse.Namespace) -> list[Case]:
     every = [
         *(Case("traces", trace.file.name, pool, 1)
           for trace in args.trace for pool in trace.pools or args.trace_pools),
-        *(Case("synthetic", load.name, pool, backends) for load in loads.SYNTHETIC
+        *(Case("synthetic", name, pool, backends) for name in loads.SYNTHETIC
           for pool in args.synthetic_pools for backends in args.backends),
+        Case("search", "search", args.search_pool, 1),
         *(Case("sql", load.name, args.sql_pool, args.clients) for load in loads.SQL),
         *(Case("writes", load.name, args.sql_pool, args.clients) for load in loads.WRITES)]
     offered = [case for case in dict.fromkeys(every) if case.part in parts]

@@ -7,12 +7,17 @@ from dataclasses import dataclass
 from typing import Sequence
 
 from .. import report, stats
+from . import search
 from .plan import Case, Counts
 
-_MEASURES = {"traces": ("misses",), "synthetic": ("misses",), "sql": ("misses", "written", "tps"),
+_MEASURES = {"traces": ("misses",), "synthetic": ("misses",), "search": ("poolfuls",),
+             "sql": ("misses", "written", "tps"),
              "writes": ("backend_writes", "backend_share", "written", "tps")}
 _NOTES = {"traces": "Miss ratios, from a cold start.",
           "synthetic": "Miss ratios, after the warm-up.",
+          "search": "Misses after the warm-up, in poolfuls. Where the baseline has under one, the "
+                    "ratio is 1 plus the extra poolfuls. The first pool of a find is that of its "
+                    "climb, and the others have another seed.",
           "sql": "Medians. misses and written are pages; written includes a final checkpoint.",
           "writes": "Medians. backend_writes are the victims that client backends wrote, and "
                     "backend_share is their share of all victims. written includes a final "
@@ -34,7 +39,9 @@ class Summary:
     ratios: dict[str, stats.Estimate | None]  # to the baseline; None if that ever counted 0
 
 
-def _value(counts: Counts, measure: str) -> float:
+def _value(counts: Counts, measure: str, case: Case) -> float:
+    if measure == "poolfuls":
+        return counts["misses"] / case.pool_pages
     if measure == "backend_share":
         return counts["backend_writes"] / max(1, counts["victims"])
     return counts[measure] / counts.get("references", 1)
@@ -44,7 +51,7 @@ def summarise(repetitions: Sequence[Repetition], sides: Sequence[str]) -> list[S
     summaries = []
     for case in dict.fromkeys(one.case for one in repetitions):
         for measure in _MEASURES[case.part]:
-            values = {side: [_value(one.counts[side], measure)
+            values = {side: [_value(one.counts[side], measure, case)
                              for one in repetitions if one.case == case] for side in sides}
             if measure == "written" and not any(map(any, values.values())):
                 continue
@@ -74,6 +81,20 @@ def _miss_ratios(summaries: Sequence[Summary]) -> list[list[str]]:
     return rows
 
 
+def _finds(summaries: Sequence[Summary]) -> report.Table:
+    baseline, *others = summaries[0].medians
+    finds = list(dict.fromkeys(one.case.load for one in summaries))
+    ratios = [[search.excess(one.medians[side], one.medians[baseline], 1) for side in others]
+              for one in summaries]
+    rows = [["find", "pool pages", baseline, *others, *(f"{side}/{baseline}" for side in others)]]
+    rows += [[str(finds.index(one.case.load) + 1), f"{one.case.pool_pages:,}",
+              *(f"{value:.3f}" for value in (*one.medians.values(), *row))]
+             for one, row in zip(summaries, ratios)]
+    rows += [["worst", *[""] * (2 + len(others)), *(f"{max(side):.3f}" for side in zip(*ratios))]]
+    return report.Table("search", rows, " ".join(
+        [_NOTES["search"], *(f"Find {i} is {load}." for i, load in enumerate(finds, 1))]))
+
+
 def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
     baseline = next(iter(summaries[0].medians))
     rows = [["load", "measure", "side", baseline, "this side", "ratio", "95% interval", "verdict",
@@ -90,6 +111,8 @@ def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
 
 def table(part: str, summaries: Sequence[Summary]) -> report.Table:
     ours = [one for one in summaries if one.case.part == part]
+    if part == "search":
+        return _finds(ours)
     if part in ("traces", "synthetic"):
         return report.Table(part, _miss_ratios(ours), _NOTES[part])
     return report.noted(part, _intervals(ours), f"{_NOTES[part]} {report.INTERVALS}")
