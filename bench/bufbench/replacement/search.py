@@ -31,7 +31,9 @@ def _between(chance: random.Random, low: float, high: float) -> float:
 
 def _stream(chance: random.Random, shape: str = "") -> Stream:
     shape = shape or chance.choice(_SHAPES)
-    size = _between(chance, 0.5, _LARGEST) if shape == "zipf" else _between(chance, 0.05, 3)
+    # Policies differ most on what just fits the pool.
+    sizes = (1, _LARGEST) if shape == "zipf" else chance.choice(((0.05, 3), (0.6, 1.05)))
+    size = _between(chance, *sizes)
     parameter = (0 if shape in ("uniform", "loop", "ring")
                  else _between(chance, 0.5, 1.3) if shape == "zipf" else chance.randint(2, 10))
     return Stream(shape, size, parameter, chance.choice(_FIRSTS), chance.choice((1, 1, 2, 5, 12)),
