@@ -224,17 +224,18 @@ parse_streams(char *list, uint64 seed, struct Stream *streams)
 {
 	int			count = 0;
 
-	for (char *text; (text = strsep(&list, ",")) != NULL; count++)
+	for (; list != NULL; count++)
 	{
 		struct Stream stream = {.seed = murmurhash64(seed + ((uint64) count << 32))};
+		char	   *entry = strsep(&list, ",");
 		char		shape[16];
 
 		if (count == MAX_STREAMS ||
-			sscanf(text, "%u %u %u %u %u %15s %u %u %u %lf", &stream.begin, &stream.end,
+			sscanf(entry, "%u %u %u %u %u %15s %u %u %u %lf", &stream.begin, &stream.end,
 				   &stream.round, &stream.offset, &stream.share, shape, &stream.first,
 				   &stream.touches, &stream.pages, &stream.parameter) != 10 ||
 			stream.round == 0 || stream.pages == 0)
-			elog(ERROR, "cannot use the stream \"%s\"", text);
+			elog(ERROR, "cannot use the stream \"%s\"", entry);
 		stream.shape = find_shape(shape);
 		streams[count] = stream;
 	}

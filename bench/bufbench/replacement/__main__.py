@@ -66,8 +66,8 @@ def main() -> None:
         steps = [(case, args.seed) for case in replayed]
         steps += [(case, args.seed + i) for i in range(args.climbs) for case in searched]
         steps += [(case, args.seed + i) for i in range(args.repetitions) for case in driven]
-        for case, seed in run.steps(steps, _label,
-                                    lambda step: args.steps if step[0] in searched else 1):
+        work = {case: float(args.steps if case in searched else 1) for case in cases}
+        for case, seed in run.steps(steps, _label, lambda step: work[step[0]]):
             counter = driver if case in driven else replayer
             assert counter
             if replayer and case in searched:

@@ -53,10 +53,11 @@ def _vary_streams(chance: random.Random, phase: Phase) -> Phase:
     old = streams[at]
     like = _stream(chance, old.shape)
     resized = replace(old, size=min(_LARGEST, _between(chance, 0.75 * old.size, 1.33 * old.size)))
-    streams[at:at + 1] = chance.choice((
+    options: list[list[Stream]] = [
         [resized], [resized], [resized], [replace(old, parameter=like.parameter)],
         [replace(old, first=like.first)], [replace(old, share=like.share)],
-        [replace(old, touches=like.touches)], [_stream(chance)], [old, _stream(chance)], []))
+        [replace(old, touches=like.touches)], [_stream(chance)], [old, _stream(chance)], []]
+    streams[at:at + 1] = chance.choice(options)
     return replace(phase, streams=tuple(streams)) if 0 < len(streams) <= _MOST_STREAMS else phase
 
 
