@@ -375,6 +375,7 @@ postpone(HugeRange *range, bool tried)
 static void
 collapse_next(void)
 {
+	/* cppcheck-suppress nullPointer ; the macro only checks a type there */
 	HugeRange  *range = dlist_container(HugeRange, link, dlist_pop_head_node(&queue));
 	bool	   *no_memory = &starved[range->mapping % lengthof(starved)];
 	int			waste;

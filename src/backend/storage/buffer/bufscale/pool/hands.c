@@ -62,9 +62,10 @@
 /*
  * Victims are counted one by one, so the counters come in this many copies,
  * among which the processes are spread.  Each copy is a row of whole cache
- * lines, with a counter per partition.
+ * lines, with a counter per partition.  Very many partitions spread the writes
+ * by themselves, and get fewer rows.
  */
-#define COUNTER_ROWS	32
+#define COUNTER_ROWS(npartitions)	((npartitions) > 512 ? 16 : 32)
 
 BufferHandsControl *BufferHands = NULL;
 BufferClaim BufferClaims[NUM_BUFFER_HANDS];
@@ -73,6 +74,7 @@ BufferClaim BufferClaims[NUM_BUFFER_HANDS];
 bool		BufferHandsIgnoreNodes = false;
 
 static pg_atomic_uint64 *victim_counters = NULL;
+static int	row_count;			/* a power of two */
 static int	row_length;
 
 static Size
@@ -93,7 +95,7 @@ BufferHandsShmemSize(void)
 {
 	int			count = BufferPartitionPlannedCount();
 
-	return control_size(count) + COUNTER_ROWS * row_size(count);
+	return control_size(count) + COUNTER_ROWS(count) * row_size(count);
 }
 
 void
@@ -104,7 +106,8 @@ BufferHandsShmemInit(void)
 
 	BufferHands = ShmemInitStruct("Buffer Clocks", control_size(count), &found);
 	victim_counters = ShmemInitStruct("Buffer Clock Counters",
-									  COUNTER_ROWS * row_size(count), &found);
+									  COUNTER_ROWS(count) * row_size(count), &found);
+	row_count = COUNTER_ROWS(count);
 	row_length = row_size(count) / sizeof(pg_atomic_uint64);
 	if (found)
 		return;
@@ -115,7 +118,7 @@ BufferHandsShmemInit(void)
 		for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)
 			pg_atomic_init_u64(&BufferHands->partitions[i].hands[hand], 0);
 	}
-	for (int i = 0; i < COUNTER_ROWS * row_length; i++)
+	for (int i = 0; i < row_count * row_length; i++)
 		pg_atomic_init_u64(&victim_counters[i], 0);
 }
 
@@ -201,7 +204,7 @@ BufferHandClaim(BufferHand hand)
 void
 BufferCountVictim(int partno)
 {
-	uint32		row = (uint32) MyProcNumber % COUNTER_ROWS;
+	uint32		row = (uint32) MyProcNumber & (row_count - 1);
 
 	Assert(partno >= 0 && partno < BufferPartitions->count);
 	pg_atomic_fetch_add_u64(&victim_counters[row * row_length + partno], 1);
@@ -230,7 +233,7 @@ BufferPartitionVictims(int partno)
 {
 	uint64		victims = 0;
 
-	for (int row = 0; row < COUNTER_ROWS; row++)
+	for (int row = 0; row < row_count; row++)
 		victims += pg_atomic_read_u64(&victim_counters[row * row_length + partno]);
 	return victims;
 }
