@@ -282,12 +282,12 @@ check_keep(List **problems)
 		bool		listed = (state & BM_TAG_VALID) &&
 			BufferKeepHasFile(version, buf->tag.dbOid, BufTagGetRelNumber(&buf->tag));
 
-		/* A page is marked before it is read. */
+		/* Whoever brings a page in holds a pin until the page is marked. */
 		marked += BufferKeepMarks[i] == BUFFER_KEPT;
 		if (BufferKeepMarks[i] != BUFFER_NOT_LISTED)
 			wrong += !listed;
 		else
-			wrong += listed && (state & BM_VALID);
+			wrong += listed && BUF_STATE_GET_REFCOUNT(state) == 0;
 	}
 	counted = BufferKeepCount();
 	for (int i = 0; i < NBuffers; i++)

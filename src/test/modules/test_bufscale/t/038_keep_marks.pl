@@ -76,7 +76,7 @@ is( $session->query_safe(
 
 SKIP:
 {
-	skip 'injection points are not supported by this build', 2
+	skip 'injection points are not supported by this build', 4
 	  unless $ENV{enable_injection_points} eq 'yes';
 
 	# A miss has found its file in the list, which then loses it.
@@ -85,11 +85,14 @@ SKIP:
 	$session->query_safe("SELECT injection_points_attach('$point', 'wait')");
 	start_query($reader, "SELECT test_bufscale_read('u', 399)");
 	await_waiters($session, 1, $point);
+	is($session->query_safe("SELECT test_bufscale_read('u', 399)"),
+		't', 'another process reads the page before it is marked');
+	is(problems(), '', 'which is in order');
 	keep_file('t');
 	$session->query_safe(
 		"SELECT injection_points_detach('$point'), injection_points_wakeup('$point')"
 	);
-	is($reader->query_safe(''), 't', 'the page is read');
+	is($reader->query_safe(''), 'f', 'the first then finds it read');
 	is(problems(), '', 'consistent after a race between a miss and the list');
 }
 $reader->quit;
