@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import harness
@@ -192,6 +194,30 @@ class InternalsTest(ForeignTestCase):
         self.assertEqual(self.server.sql("""
             SELECT count(*), sum(abalance) = (SELECT sum(delta) FROM pgbench_history)
             FROM pgbench_accounts"""), "100000|t")
+
+    def test_a_hot_page_looks_pinned_and_an_exclusive_lock_gets_the_true_count(self) -> None:
+        # Stopped, the background writer cannot let the page go between our steps.
+        writer = int(self.server.sql(
+            "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'"))
+        self.wait_for(self.server, "(SELECT wait_event LIKE 'Bgwriter%' FROM pg_stat_activity "
+                                   f"WHERE pid = {writer})")
+        os.kill(writer, signal.SIGSTOP)
+        self.stack.callback(os.kill, writer, signal.SIGCONT)
+
+        self.server.sql("CREATE EXTENSION dblink; SET bufscale.debug_hot_pages = on;"
+                        "SELECT probe_pins('t', 7, false) FROM generate_series(1, 200)")
+        where = f"host={self.server.env['PGHOST']} port={self.server.env['PGPORT']}"
+        pins = f"SELECT pinning_backends FROM {_BUFFERS.format('t')} AND relblocknumber = 7;"
+        cursors = "".join(f"""
+            SELECT FROM dblink_connect('{name}', '{where} user=' || current_user);
+            SELECT FROM dblink('{name}', $$BEGIN;
+                DECLARE c CURSOR FOR SELECT id FROM t WHERE ctid = '(7,1)'; FETCH c$$) r (id int);
+            """ for name in "abc")
+        self.assertEqual(self.server.sql(f"""
+            {cursors} {pins}
+            SELECT probe_discard('t', 7), probe_pins('t', 7, false);
+            SELECT probe_pins('t', 7, true); {pins}""").split(),
+            ["2", "f|2", "4", "3"])  # the mark's two pins; then three cursors and the probe
 
     def test_all_procs_lists_every_process(self) -> None:
         self.wait_for(self.server, """(

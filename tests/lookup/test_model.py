@@ -1,4 +1,4 @@
-"""Check pin.pml with spin: the protocol holds, and each way of breaking it is caught."""
+"""Check the models with spin: each protocol holds, and each way of breaking it is caught."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ REUSE = "run Reader(1); run Vacuum(2)"
 
 
 class Model(harness.Case):
-    def check(self, buffers: int, processes: str, *macros: str) -> str:
+    def search(self, model: str, *defines: str) -> str:
         """Search every interleaving, and return the first error, or "" if there is none."""
-        defines = [f"NBUFFERS {buffers}", f"PROCESSES {processes}", *macros]
         (self.directory / "model.pml").write_text(
             "".join(f"#define {line}\n" for line in defines)
-            + (harness.HERE / "pin.pml").read_text())
+            + (harness.HERE / model).read_text())
         self.output("spin", "-a", "model.pml")
         self.output("cc", "-w", "-DSAFETY", "-o", "pan", "pan.c")
         report = self.output("./pan", "-n", "-w22")
@@ -24,6 +23,11 @@ class Model(harness.Case):
         self.assertIn("errors: 0", report)
         self.assertNotRegex(report, "too small|not completed|out of memory")
         return ""
+
+
+class Lookup(Model):
+    def check(self, buffers: int, processes: str, *macros: str) -> str:
+        return self.search("pin.pml", f"NBUFFERS {buffers}", f"PROCESSES {processes}", *macros)
 
     def test_one_buffer_reused_dropped_and_cleaned(self) -> None:
         self.assertEqual(self.check(1, f"{REUSE}; run Reader(1); run Dropper()"), "")
@@ -49,3 +53,40 @@ class Model(harness.Case):
 
     def test_without_the_wake_up_vacuum_sleeps_forever(self) -> None:
         self.assertRegex(self.check(1, REUSE, "NO_WAKE_UP"), "invalid end state")
+
+
+class HotPage(Model):
+    """Processes 0 and 1 have slots. A reader with "true" marks the page."""
+
+    CLEANUP = "run Reader(0, true); run Reader(1, false); run Vacuum(2)"
+    WRITERS = "run Reader(0, true); run Vacuum(1); run Writer(2)"
+    STRANGER = "run Reader(0, false); run Stranger(1); run Reader(2, true)"
+
+    def check(self, processes: str, *macros: str) -> str:
+        return self.search("hot_page.pml", f"PROCESSES {processes}", *macros)
+
+    def test_readers_and_a_cleanup_lock(self) -> None:
+        self.assertEqual(self.check(self.CLEANUP), "")
+
+    def test_writers_of_whom_one_has_a_recorded_pin(self) -> None:
+        self.assertEqual(self.check(self.WRITERS), "")
+
+    def test_code_that_reads_the_count(self) -> None:
+        self.assertEqual(self.check(f"{self.STRANGER}; run Cooler()"), "")
+
+    def test_marks_and_revocations_overlap(self) -> None:
+        self.assertEqual(
+            self.check("run Reader(0, true); run Reader(1, true); run Cooler(); run Cooler()"), "")
+
+    def test_each_planted_fault_is_found(self) -> None:
+        for fault, processes, error in (
+                ("NO_SECOND_LOOK", self.CLEANUP, "assertion violated"),
+                ("EMPTY_BEFORE_COUNTING", self.CLEANUP, "assertion violated"),
+                ("PINS_NOT_MOVED", self.CLEANUP, "assertion violated"),
+                ("LOCK_GOES_FIRST", self.WRITERS, "assertion violated.*revoking"),
+                ("IGNORE_LOCK_WAITERS", self.CLEANUP.replace("Vacuum", "Writer"),
+                 "invalid end state"),
+                ("IGNORE_CLEANUP_WAITER", self.CLEANUP, "invalid end state"),
+                ("ONE_STANDING_PIN", self.STRANGER, "assertion violated")):
+            with self.subTest(fault):
+                self.assertRegex(self.check(processes, fault), error)

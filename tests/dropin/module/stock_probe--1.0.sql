@@ -7,5 +7,8 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION probe_discard(relation regclass, block int) RETURNS bool
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+CREATE FUNCTION probe_pins(relation regclass, block int, exclusive bool) RETURNS int
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 CREATE FUNCTION probe_procs(OUT pid int, OUT database oid) RETURNS SETOF record
 AS 'MODULE_PATHNAME' LANGUAGE C;

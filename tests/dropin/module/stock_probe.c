@@ -20,6 +20,7 @@ PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(probe_lookup);
 PG_FUNCTION_INFO_V1(probe_discard);
+PG_FUNCTION_INFO_V1(probe_pins);
 PG_FUNCTION_INFO_V1(probe_procs);
 
 /*
@@ -111,6 +112,29 @@ probe_discard(PG_FUNCTION_ARGS)
 		StrategyFreeBuffer(desc);
 
 	PG_RETURN_BOOL(discard);
+}
+
+/*
+ * Pin a block, take its content lock without the buffer manager's help, and
+ * return the reference count.
+ */
+Datum
+probe_pins(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer		buffer = ReadBuffer(rel, PG_GETARG_INT32(1));
+	BufferDesc *desc = GetBufferDescriptor(buffer - 1);
+	uint32		state;
+
+	LWLockAcquire(&desc->content_lock, PG_GETARG_BOOL(2) ? LW_EXCLUSIVE : LW_SHARED);
+	state = LockBufHdr(desc);
+	UnlockBufHdr(desc, state);
+	LWLockRelease(&desc->content_lock);
+
+	ReleaseBuffer(buffer);
+	relation_close(rel, NoLock);
+
+	PG_RETURN_INT32(BUF_STATE_GET_REFCOUNT(state));
 }
 
 /*
