@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "port/pg_numa.h"
 #include "storage/bufscale.h"
+#include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_keep.h"
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_policy_hotcold.h"
@@ -355,6 +356,19 @@ put_feed_stats(FunctionCallInfo fcinfo)
 	put_stat(fcinfo, "feed_wakeups", pg_atomic_read_u64(&VictimQueues->wakeups));
 }
 
+static void
+put_hot_page_stats(FunctionCallInfo fcinfo)
+{
+	uint64		marks;
+	uint64		revocations;
+	uint64		marked;
+
+	HotPageCounts(&marks, &revocations, &marked);
+	put_stat(fcinfo, "hot_page_marks", marks);
+	put_stat(fcinfo, "hot_page_revocations", revocations);
+	put_stat(fcinfo, "hot_pages_marked", marked);
+}
+
 Datum
 bufscale_stat_rows(PG_FUNCTION_ARGS)
 {
@@ -371,6 +385,7 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_stat(fcinfo, "kept_buffers", BufferKeepCount());
 	put_stat(fcinfo, "keep_refusals", BufferCounterSum(&BufferKeep->refusals));
 	put_stat(fcinfo, "fingerprints_usable", BufferRelScanIsSelective());
+	put_hot_page_stats(fcinfo);
 
 	return (Datum) 0;
 }

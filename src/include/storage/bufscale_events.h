@@ -19,6 +19,7 @@
 #define BUFSCALE_EVENTS_H
 
 #include "storage/bufscale_bgwriter.h"
+#include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_pool.h"
 #include "storage/bufscale_prefetch.h"
@@ -65,6 +66,7 @@ static inline void
 BufscalePageLeaving(BufferDesc *buf)
 {
 	Assert(pg_atomic_read_u32(&buf->state) & BM_LOCKED);
+	Assert(!HotPageIsMarked(buf));
 
 	if (unlikely(BufferKeep->active))
 		BufferKeepUnmark(buf);
@@ -105,6 +107,7 @@ static inline void
 BufscaleProcessExits(void)
 {
 	BufferPoliciesFlush();
+	HotPageProcessExits();
 }
 
 #endif							/* BUFSCALE_EVENTS_H */

@@ -9,8 +9,10 @@ OBJS += test_buffers.o
 OBJS += test_check.o
 OBJS += test_guess.o
 OBJS += test_hash.o
+OBJS += test_hotpage.o
 OBJS += test_huge.o
 OBJS += test_lookup.o
+OBJS += test_lsn.o
 OBJS += test_prefetch.o
 OBJS += test_relscan.o
 

@@ -6,8 +6,10 @@ test_bufscale_sources = files(
   'test_check.c',
   'test_guess.c',
   'test_hash.c',
+  'test_hotpage.c',
   'test_huge.c',
   'test_lookup.c',
+  'test_lsn.c',
   'test_prefetch.c',
   'test_relscan.c',
 )
@@ -69,6 +71,10 @@ tests += {
       't/043_keep_standby.pl',
       't/044_keep_lookup.pl',
       't/045_keep_cost.pl',
+      't/050_page_lsn.pl',
+      't/051_hot_page_holds.pl',
+      't/052_hot_page_heat.pl',
+      't/053_hot_page_vacuum.pl',
     ],
   },
 }

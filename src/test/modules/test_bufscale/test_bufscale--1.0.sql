@@ -167,3 +167,27 @@ RETURNS bigint AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_guess(index regclass, key record, seed int, pose bool)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_lsn.c
+
+CREATE FUNCTION test_bufscale_try_lsn(rel regclass, writer cstring)
+RETURNS pg_lsn STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_hotpage.c
+
+CREATE FUNCTION test_bufscale_sample(rel regclass, block int, samples int)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_stop_sampling()
+RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_holds(buffer int)
+RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hold(rel regclass, block int, how cstring,
+    point cstring)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hammer(rel regclass, block int, hits int,
+    write_every int DEFAULT 0, logged bool DEFAULT true)
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

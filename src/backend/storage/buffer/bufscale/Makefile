@@ -5,6 +5,7 @@ top_builddir = ../../../../..
 include $(top_builddir)/src/Makefile.global
 
 SUBDIRS += bgwriter
+SUBDIRS += hotpage
 SUBDIRS += keep
 SUBDIRS += lookup
 SUBDIRS += machine

@@ -6,6 +6,7 @@ backend_sources += files(
 )
 
 subdir('bgwriter')
+subdir('hotpage')
 subdir('keep')
 subdir('lookup')
 subdir('machine')

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "storage/bufscale.h"
+#include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_keep.h"
 #include "storage/bufscale_keep_names.h"
 #include "storage/bufscale_lookup.h"
@@ -44,6 +45,8 @@ static const BufscaleModule modules[] = {
 	{BufferMissLockShmemSize, BufferMissLockShmemInit},
 	{BufferLookupShmemSize, BufferLookupShmemInit},
 	{BufferRelScanShmemSize, BufferRelScanShmemInit},
+	{HotPageHoldsShmemSize, HotPageHoldsShmemInit},
+	{HotPageHeatShmemSize, HotPageHeatShmemInit},
 	{BufferKeepShmemSize, BufferKeepShmemInit},
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},
 	{KeepChangesShmemSize, KeepChangesShmemInit},

@@ -19,6 +19,7 @@
 
 #include "storage/bufscale.h"
 #include "storage/bufscale_bgwriter.h"
+#include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_keep.h"
 #include "storage/bufscale_keep_names.h"
 #include "storage/bufscale_lookup.h"
@@ -120,6 +121,26 @@ static struct config_bool lockfree_lookup_setting = {
 	true
 };
 
+static struct config_bool hot_pages_setting = {
+	{"bufscale.hot_pages", PGC_SIGHUP, RESOURCES_MEM,
+		gettext_noop("Reads very hot pages without writing to memory that processes share."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_hot_pages,
+	true
+};
+
+static struct config_bool debug_hot_pages_setting = {
+	{"bufscale.debug_hot_pages", PGC_SUSET, DEVELOPER_OPTIONS,
+		gettext_noop("Marks pages as hot at every opportunity."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_debug_hot_pages,
+	false
+};
+
 static struct config_bool prefetch_setting = {
 	{"bufscale.prefetch", PGC_USERSET, RESOURCES_MEM,
 		gettext_noop("Lets scans and index searches fetch memory into the CPU's caches ahead of its use."),
@@ -195,6 +216,8 @@ struct config_generic *const BufscaleSettings[] = {
 	&numa_local_alloc_setting.gen,
 	&huge_pages_setting.gen,
 	&lockfree_lookup_setting.gen,
+	&hot_pages_setting.gen,
+	&debug_hot_pages_setting.gen,
 	&prefetch_setting.gen,
 	&replacement_setting.gen,
 	&bgwriter_feed_setting.gen,

@@ -34,6 +34,7 @@ sub start_node
 		'postgresql.conf', qq(
 autovacuum = off
 bgwriter_lru_maxpages = 0
+bufscale.hot_pages = off
 checkpoint_timeout = 1d
 max_connections = 10
 max_logical_replication_workers = 0

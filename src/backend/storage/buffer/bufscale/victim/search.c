@@ -30,6 +30,7 @@
 
 #include "common/pg_prng.h"
 #include "miscadmin.h"
+#include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_victim.h"
 
 /* Step 3 draws this many buffers at a time, until one of them will do ... */
@@ -169,6 +170,9 @@ cut_short(BufferSearch *search)
 		return buf;
 
 	pg_atomic_fetch_add_u64(&BufferSearches->pool_searches, 1);
+
+	/* No allocation may fail for the sake of a hot page's standing pins. */
+	HotPageRevokeAll();
 
 	/* A kept buffer is taken only if all others are pinned. */
 	if (BufferKeepCount() > 0 && (buf = search_pool(search, false)) != NULL)
