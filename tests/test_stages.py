@@ -28,6 +28,7 @@ class Flags(unittest.TestCase):
     def test_list(self):
         default, full = scripts_test("--list").stdout.split("--full")
         self.assertIn("\n  regress ", default)
+        self.assertIn("\n  monitoring ", default)
         self.assertIn("\n  sanitizers ", full)
 
     def test_bad_ones_are_refused(self):

@@ -23,6 +23,18 @@ _SYNONYMS = {"bufscale.numa": {"true": "on", "yes": "on", "1": "on",
                                "false": "off", "no": "off", "0": "off"},
              "bufscale.bgwriter_feed": {"false": "off", "no": "off", "0": "off"}}
 
+# Each member of the extension, with its definition, comment and privileges, also as pg_dump
+# knows them.
+_DEFINITIONS = """
+SELECT concat_ws(' ', pg_describe_object(d.classid, d.objid, 0),
+                 pg_get_functiondef(p.oid), p.proacl, pg_get_viewdef(c.oid), c.relacl,
+                 obj_description(d.objid, d.classid::regclass::name), i.initprivs) AS line
+FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid AND d.deptype = 'e'
+     LEFT JOIN pg_proc p ON (p.tableoid, p.oid) = (d.classid, d.objid)
+     LEFT JOIN pg_class c ON (c.tableoid, c.oid) = (d.classid, d.objid)
+     LEFT JOIN pg_init_privs i ON (i.classoid, i.objoid) = (d.classid, d.objid)
+WHERE extname = 'bufscale' ORDER BY line"""
+
 
 class PromiseTest(unittest.TestCase):
     def assert_offers(self, kind, now):
@@ -73,15 +85,45 @@ class Server(PromiseTest):
                 self.assertEqual(shown, meant, f"{name} = {written}")
 
     def test_old_extensions_work_and_update(self):
-        newest = offered.by_server(self.cluster)["objects"]
-        for version in ("1.0", "1.1"):
+        newest = offered.by_server(self.cluster)["objects"], self.cluster.sql(_DEFINITIONS)
+        self.cluster.sql("CREATE ROLE watcher IN ROLE pg_monitor; CREATE ROLE guest")
+        versions = self.cluster.sql("""SELECT version FROM pg_available_extension_versions
+                                       WHERE name = 'bufscale' AND NOT installed""").split()
+        self.assertLessEqual({"1.0", "1.1", "1.2"}, set(versions))
+        for version in versions:
             with self.subTest(version):
                 self.cluster.sql(f"""
                     DROP EXTENSION bufscale CASCADE;
                     CREATE EXTENSION bufscale VERSION '{version}';
                     CREATE VIEW mine AS SELECT count(*) > 0 AS works
                     FROM bufscale_partitions, bufscale_stats, bufscale_freelists""")
-                self.assertEqual(self.cluster.sql("TABLE mine"), "t")
+                self.assert_views_work()
                 self.cluster.sql("ALTER EXTENSION bufscale UPDATE")
-                self.assertEqual(offered.objects(self.cluster), newest)
-                self.assertEqual(self.cluster.sql("TABLE mine"), "t")
+                self.assertEqual((offered.objects(self.cluster), self.cluster.sql(_DEFINITIONS)),
+                                 newest)
+                self.assert_views_work()
+
+    def test_an_update_keeps_the_operators_grants(self):
+        self.cluster.sql("""
+            CREATE ROLE guest;
+            CREATE SCHEMA tools;
+            CREATE EXTENSION bufscale VERSION '1.0' SCHEMA tools;
+            GRANT USAGE ON SCHEMA tools TO guest;
+            GRANT SELECT ON tools.bufscale_stats TO guest;
+            GRANT EXECUTE ON FUNCTION tools.bufscale_stats() TO guest;
+            ALTER EXTENSION bufscale UPDATE;
+            TABLE tools.bufscale_metrics;
+            SET ROLE guest;
+            TABLE tools.bufscale_stats""")
+
+    def assert_views_work(self):
+        """The user's own view works, and pg_monitor alone can read each of the extension's."""
+        self.assertEqual(self.cluster.sql("TABLE mine"), "t")
+        views = self.cluster.sql("SELECT viewname FROM pg_views WHERE viewname ~ '^bufscale_'")
+        for view in views.split():
+            if view != "bufscale_placement":  # which fails where NUMA is not permitted
+                self.assertEqual(self.cluster.sql(
+                    f"SET ROLE watcher; SELECT count(v::text) > 0 FROM {view} v"), "t", view)
+            self.assertEqual(self.cluster.sql(f"""
+                SELECT has_table_privilege('guest', '{view}', 'SELECT'),
+                       has_table_privilege('watcher', '{view}', 'SELECT')"""), "f|t", view)

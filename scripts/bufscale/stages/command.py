@@ -35,6 +35,8 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               programs.layout, postgres.prepare),
         Stage("promises", "what earlier releases offered and stored still works", 20,
               programs.promises, postgres.prepare),
+        Stage("monitoring", "monitoring/, with Prometheus's exporter and promtool", 20,
+              programs.monitoring, postgres.prepare),
         Stage("regress", "PostgreSQL's regression suite", 25, postgres.regress, postgres.prepare),
         Stage("isolation", "PostgreSQL's isolation suite", 25,
               postgres.isolation, postgres.prepare),

@@ -8,7 +8,7 @@ from typing import Sequence
 from .. import guest_image, packages, paths, process
 from ..cli import Failure
 from ..paths import REPO
-from . import postgres
+from . import postgres, prometheus
 from .runner import Skip, call
 
 _PYTHONPATH = f"{REPO / 'scripts'}:{REPO / 'tests'}"
@@ -53,6 +53,12 @@ def layout() -> None:
 
 def promises() -> None:
     call(_unittest("tests/promises"), cwd=REPO)
+
+
+def monitoring() -> None:
+    if obstacle := prometheus.obstacle():
+        raise Skip(obstacle)
+    call(_unittest("tests/monitoring"), cwd=REPO)
 
 
 def scripts() -> None:

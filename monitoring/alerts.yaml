@@ -1,0 +1,78 @@
+# Alert rules for the metrics of queries.yaml. Name this file under rule_files in prometheus.yml.
+
+groups:
+  - name: bufscale
+    rules:
+      # A resize that still makes progress, however slowly, raises no alert.
+      - alert: BufscaleResizeStuck
+        expr: |
+          bufscale_pool_active_buffers != bufscale_pool_target_buffers
+          and changes(bufscale_pool_active_buffers[5m]) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The pool of {{ $labels.instance }} does not reach bufscale.pool_size.
+          description: >-
+            Shrinking waits for pinned buffers, such as those of an open cursor. Growing stops when
+            memory is short. See the server's log.
+
+      - alert: BufscaleNearlyAllPinned
+        expr: increase(bufscale_pool_searches_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Nearly every buffer of {{ $labels.instance }} is pinned or kept.
+          description: >-
+            Misses search the whole pool, and queries may soon fail. Enlarge the pool, or lower
+            bufscale.keep_limit.
+
+      - alert: BufscaleKeepLimitReached
+        expr: increase(bufscale_keep_refusals_total[10m]) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The kept tables of {{ $labels.instance }} do not fit.
+          description: Raise bufscale.keep_limit, or name fewer in bufscale.keep_relations.
+
+      # The floor of 1,000 evictions a second spares a server that reads too little to matter.
+      - alert: BufscalePoolTooSmall
+        expr: |
+          bufscale_advice_reads_factor{multiple="2"} < 0.5
+          and ignoring (multiple) rate(bufscale_clock_allocations_total[10m]) > 1000
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Twice the pool would save {{ $labels.instance }} over half of its reads.
+          description: Read bufscale_advice, and raise bufscale.pool_size or shared_buffers.
+
+      - alert: BufscaleReplacementLoses
+        expr: |
+          rate(bufscale_early_misses_total[30m]) - rate(bufscale_overdue_hits_total[30m])
+            > 0.05 * rate(bufscale_clock_allocations_total[30m])
+          and rate(bufscale_clock_allocations_total[30m]) > 1000
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: The clock would save {{ $labels.instance }} over 5% of its reads.
+          description: Try bufscale.replacement = clock, which takes a reload.
+
+      # The rules above fall silent when their metrics are gone. This one ends after a day, so that
+      # it does not go on for a server that has gone back to stock on purpose.
+      - alert: BufscaleMetricsMissing
+        expr: |
+          pg_up == 1
+          and on (job, instance) last_over_time(bufscale_pool_active_buffers[1d])
+          unless on (job, instance) bufscale_clock_ticks_total
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The server of {{ $labels.instance }} is up, but bufscale's metrics are missing.
+          description: >-
+            It may run stock PostgreSQL again, or the extension is gone or needs ALTER EXTENSION
+            bufscale UPDATE. See the exporter's log.
