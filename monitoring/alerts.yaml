@@ -15,7 +15,7 @@ groups:
           summary: The pool of {{ $labels.instance }} does not reach bufscale.pool_size.
           description: >-
             Shrinking waits for pinned buffers, such as those of an open cursor. Growing stops when
-            memory is short. See the server's log.
+            memory is short. bufscale_pool.state tells which.
 
       - alert: BufscaleNearlyAllPinned
         expr: increase(bufscale_pool_searches_total[5m]) > 0
@@ -66,7 +66,7 @@ groups:
       - alert: BufscaleMetricsMissing
         expr: |
           pg_up == 1
-          and on (job, instance) last_over_time(bufscale_pool_active_buffers[1d])
+          and on (job, instance) last_over_time(bufscale_clock_ticks_total[1d])
           unless on (job, instance) bufscale_clock_ticks_total
         for: 10m
         labels:
@@ -74,5 +74,5 @@ groups:
         annotations:
           summary: The server of {{ $labels.instance }} is up, but bufscale's metrics are missing.
           description: >-
-            It may run stock PostgreSQL again, or the extension is gone or needs ALTER EXTENSION
-            bufscale UPDATE. See the exporter's log.
+            It may run stock PostgreSQL again, or the extension is gone or is older than the
+            exporter's queries. See the exporter's log.

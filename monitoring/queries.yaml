@@ -142,7 +142,9 @@ bufscale:
 bufscale_pool:
   master: true
   query: |
-    SELECT ceiling_buffers, target_buffers, active_buffers, huge_page_bytes,
+    SELECT ceiling_buffers, target_buffers, active_buffers, huge_page_bytes, pinned_buffers,
+           state = 'waiting for pins' AS waiting_for_pins,
+           state = 'short of memory' AS short_of_memory,
            current_setting('block_size')::int AS buffer_size_bytes
     FROM bufscale_pool
   metrics:
@@ -158,20 +160,29 @@ bufscale_pool:
     - huge_page_bytes:
         usage: GAUGE
         description: Shared memory that lies on huge pages.
+    - pinned_buffers:
+        usage: GAUGE
+        description: Pinned buffers that hold up a shrink.
+    - waiting_for_pins:
+        usage: GAUGE
+        description: 1 if a shrink is waiting for pins, else 0.
+    - short_of_memory:
+        usage: GAUGE
+        description: 1 if growth has stopped for lack of memory, else 0.
     - buffer_size_bytes:
         usage: GAUGE
         description: The size of one buffer.
 
 # The label is the size as a multiple of the present one, so that a series outlasts a resize.
-# There are no samples until the server has seen enough of the load.
+# The sizes are whole eighths of the present one, and the largest is four times that. There are
+# no samples until the server has seen enough of the load.
 bufscale_advice:
   master: true
   query: |
-    SELECT DISTINCT ON (1) trim_scale(round(8.0 * buffers / active_buffers) / 8)::text AS multiple,
+    SELECT trim_scale(round(32.0 * buffers / largest) / 8)::text AS multiple,
            buffers, miss_ratio, reads_factor
-    FROM bufscale_advice, bufscale_pool
+    FROM (SELECT *, max(buffers) OVER () AS largest FROM bufscale_advice) advice
     WHERE miss_ratio IS NOT NULL
-    ORDER BY 1, buffers
   metrics:
     - multiple:
         usage: LABEL

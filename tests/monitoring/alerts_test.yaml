@@ -35,7 +35,7 @@ tests:
               summary: The pool of bad does not reach bufscale.pool_size.
               description: >-
                 Shrinking waits for pinned buffers, such as those of an open cursor. Growing stops
-                when memory is short. See the server's log.
+                when memory is short. bufscale_pool.state tells which.
 
   - name: searches of the whole pool that go on, and not one burst or a reset
     interval: 1m
@@ -94,13 +94,11 @@ tests:
     interval: 1m
     input_series:
       - {series: 'pg_up{instance="bad"}', values: 1x30}
-      - {series: 'bufscale_pool_active_buffers{instance="bad", server="s"}', values: 9x5 stale}
       - {series: 'bufscale_clock_ticks_total{instance="bad", server="s"}', values: 9x5 stale}
       - {series: 'pg_up{instance="down"}', values: 1x5 0x24}
-      - {series: 'bufscale_pool_active_buffers{instance="down", server="s"}', values: 9x5 stale}
+      - {series: 'bufscale_clock_ticks_total{instance="down", server="s"}', values: 9x5 stale}
       - {series: 'pg_up{instance="stock"}', values: 1x30}
       - {series: 'pg_up{instance="well"}', values: 1x30}
-      - {series: 'bufscale_pool_active_buffers{instance="well", server="s"}', values: 9x30}
       - {series: 'bufscale_clock_ticks_total{instance="well", server="s"}', values: 9x30}
     promql_expr_test:
       - expr: *firing

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import socket
+import subprocess
 import sys
 import unittest
 import urllib.request
@@ -104,6 +105,9 @@ class Exporter(unittest.TestCase):
             self.assertNotRegex(scrape.text, r"(?m)^bufscale_.* NaN$")
         return scrape
 
+    def wait_for_state(self, state):
+        wait_until(lambda: self.server.sql("SELECT state FROM bufscale_pool") == state, 120)
+
     def test_a_busy_server(self):
         self.server.sql(TABLE)
         wait_until(lambda: self.server.sql(
@@ -127,7 +131,8 @@ class Exporter(unittest.TestCase):
                                 THEN 'bufscale_stats_reset_timestamp_seconds gauge'
                             ELSE 'bufscale_' || attname || ' gauge' END
                 FROM pg_attribute
-                WHERE attrelid IN ('bufscale_metrics'::regclass, 'bufscale_pool'::regclass)""")
+                WHERE attrelid IN ('bufscale_metrics'::regclass, 'bufscale_pool'::regclass)
+                    AND attname <> 'state'""")
             self.assertEqual(
                 set(wanted.splitlines()) - set(map(" ".join, scrape.types.items())), set())
 
@@ -177,12 +182,40 @@ class Exporter(unittest.TestCase):
         self.assertEqual(scrape.samples("bufscale_advice_miss_ratio"), {})
         self.assertGreater(scrape.samples("bufscale_relation_buffers", "relname")[""], 0)
 
+    def test_a_shrink_that_a_cursor_holds_up(self):
+        self.server.settings["shared_buffers"] = 4 * BUFFERS
+        self.server.restart()
+        self.server.sql(TABLE)
+        self.start_exporter()
+
+        # Each cursor pins a page, and the pages lie all over the part that is in use.
+        cursors = "".join(f"""DECLARE c{key} CURSOR FOR SELECT pad FROM "Odd ""name"" é"
+                              WHERE ctid = '({key},1)'; MOVE c{key};"""
+                          for key in range(0, 1500, 100))
+        with process.spawn([self.server.install.program("psql"), "-XAtq"], env=self.server.env,
+                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+            print(f"BEGIN; {cursors} SELECT 'pinned';", file=session.stdin, flush=True)
+            self.assertEqual(session.stdout.readline(), "pinned\n")
+            self.server.sql(f"ALTER SYSTEM SET bufscale.pool_size = {BUFFERS};"
+                            "SELECT pg_reload_conf()")
+            self.wait_for_state("waiting for pins")
+            stuck = self.scrape()
+        self.assertEqual(stuck.value("bufscale_pool_waiting_for_pins"), 1)
+        self.assertGreater(stuck.value("bufscale_pool_pinned_buffers"), 0)
+
+        # BufscaleResizeStuck relies on these two comparisons.
+        self.assertGreater(stuck.value("bufscale_pool_active_buffers"),
+                           stuck.value("bufscale_pool_target_buffers"))
+        self.wait_for_state("steady")
+        done = self.scrape()
+        self.assertEqual(done.value("bufscale_pool_active_buffers"),
+                         done.value("bufscale_pool_target_buffers"))
+
     def test_an_extension_that_is_not_updated(self):
         self.server.sql("DROP EXTENSION bufscale; CREATE EXTENSION bufscale VERSION '1.2'")
         self.start_exporter()
+        # The server counts as up, which BufscaleMetricsMissing relies on.
         scrape = self.scrape(complete=False)
-        # This is the state that BufscaleMetricsMissing looks for.
-        self.assertIn("bufscale_pool_active_buffers", scrape.types)
         self.assertNotIn("bufscale_clock_ticks_total", scrape.types)
         self.server.sql("ALTER EXTENSION bufscale UPDATE")
         self.assertIn("bufscale_clock_ticks_total", self.scrape().types)
