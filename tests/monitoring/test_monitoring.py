@@ -171,8 +171,8 @@ class Exporter(unittest.TestCase):
                 self.server.sql("SELECT floor(date_part('epoch', stats_reset)) "
                                 "FROM bufscale_metrics")))
 
-    def test_a_new_server_with_other_databases_and_an_open_transaction(self):
-        self.server.settings["max_prepared_transactions"] = 1
+    def test_no_advice_other_databases_and_an_open_transaction(self):
+        self.server.settings.update({"max_prepared_transactions": 1, "bufscale.advice": False})
         self.server.sql("CREATE DATABASE without_extension")
         self.server.restart()
         self.server.sql("BEGIN; CREATE TABLE unseen AS SELECT generate_series(1, 10000);"
