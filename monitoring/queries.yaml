@@ -35,11 +35,14 @@ bufscale:
       keep_refusals AS keep_refusals_total,
       huge_page_refusals AS huge_page_refusals_total,
       hash_borrows AS hash_borrows_total,
+      hot_page_marks AS hot_page_marks_total,
+      hot_page_revocations AS hot_page_revocations_total,
       cold_buffers,
       cold_target,
       overdue_buffers,
       fed_buffers,
       kept_buffers,
+      hot_pages_marked,
       longest_search,
       fingerprints_usable,
       stats_reset AS stats_reset_timestamp_seconds
@@ -114,6 +117,12 @@ bufscale:
     - hash_borrows_total:
         usage: COUNTER
         description: Refills of a hash table's freelist from another.
+    - hot_page_marks_total:
+        usage: COUNTER
+        description: Times that a page was marked under bufscale.hot_pages.
+    - hot_page_revocations_total:
+        usage: COUNTER
+        description: Times that a page lost that mark.
     - cold_buffers:
         usage: GAUGE
         description: Buffers that are not hot.
@@ -129,6 +138,9 @@ bufscale:
     - kept_buffers:
         usage: GAUGE
         description: Buffers that are kept.
+    - hot_pages_marked:
+        usage: GAUGE
+        description: Pages that are marked under bufscale.hot_pages.
     - longest_search:
         usage: GAUGE
         description: Most buffers that one search has inspected since the start.
