@@ -104,17 +104,18 @@ class Server(PromiseTest):
                 self.assert_views_work()
 
     def test_an_update_keeps_the_operators_grants(self):
+        # A view's functions are checked against its reader, so a view must not come to need more.
         self.cluster.sql("""
             CREATE ROLE guest;
             CREATE SCHEMA tools;
-            CREATE EXTENSION bufscale VERSION '1.0' SCHEMA tools;
+            CREATE EXTENSION bufscale VERSION '1.2' SCHEMA tools;
             GRANT USAGE ON SCHEMA tools TO guest;
-            GRANT SELECT ON tools.bufscale_stats TO guest;
-            GRANT EXECUTE ON FUNCTION tools.bufscale_stats() TO guest;
-            ALTER EXTENSION bufscale UPDATE;
-            TABLE tools.bufscale_metrics;
-            SET ROLE guest;
-            TABLE tools.bufscale_stats""")
+            GRANT SELECT ON ALL TABLES IN SCHEMA tools TO guest;
+            GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA tools TO guest;
+            ALTER EXTENSION bufscale UPDATE""")
+        for view in ("partitions", "freelists", "stats", "procs", "pool"):
+            with self.subTest(view):
+                self.assertTrue(self.cluster.sql(f"SET ROLE guest; TABLE tools.bufscale_{view}"))
 
     def assert_views_work(self):
         """The user's own view works, and pg_monitor alone can read each of the extension's."""
