@@ -15,6 +15,7 @@ That leaves example.json, example.md and example.html in the output directory.
 from __future__ import annotations
 
 import contextlib
+import shutil
 import sys
 import time
 from argparse import Namespace
@@ -22,8 +23,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence, TypeVar
 
-from bufscale import paths
+from bufscale import paths, process
 from bufscale.cli import Failure, StatusLine, clock, say
+from bufscale.cluster import Install
 
 from . import machine, report, results, sides
 from .sides import Side
@@ -40,6 +42,18 @@ def settings_of(args: Namespace, names: Sequence[str]) -> dict[str, dict[str, st
         for chosen in [names[0] if side == "baseline" else side] if side else names:
             settings[chosen][name] = value
     return settings
+
+
+def copy_module(name: str, home: Path) -> None:
+    """Copy the sources of a server module in bench/ to where it can be built and loaded."""
+    shutil.copytree(paths.REPO / "bench" / name, home, copy_function=shutil.copyfile)
+    home.chmod(0o755)
+
+
+def make(install: Install, home: Path, target: str) -> None:
+    """Build in such a copy, for one server."""
+    process.run(["make", "-s", f"PG_CONFIG={install.program('pg_config')}", "with_llvm=no",
+                 "autodepend=", target], cwd=home, env={"MAKEFLAGS": "", "MAKELEVEL": "0"})
 
 
 class Run(contextlib.ExitStack):
@@ -80,10 +94,7 @@ class Run(contextlib.ExitStack):
         """The baseline and the patched server, which may have to be of a major version."""
         settings = self.settings
         builds = sides.prepare(self._args.baseline, self._args.patched, self._args.source, False)
-        for side in builds:
-            if major and side.install.major != major:
-                raise Failure(f"{side.install.prefix} is PostgreSQL {side.install.version}, and "
-                              f"this command needs {major}.")
+        sides.check_major(builds, major)
         sides.try_settings(builds, settings, self.scratch)
         self.record["sides"] = {side.name: {**side.describe(), "settings": settings[side.name]}
                                 for side in builds}

@@ -28,36 +28,43 @@ def _cpus(text: str) -> list[int]:
     return sorted(chosen)
 
 
-def _parser() -> options.Parser:
-    flags = options.Parser("bench/run.sh", "Compare the patched server with stock PostgreSQL. The "
-                           "other commands are `report DIR`, micro, drop, replacement and "
-                           "instructions.")
+def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str) -> None:
+    """The flags that say what to run, and on which builds. The texts give a command's defaults."""
     add, switch = flags.add, flags.add_argument
     add("--dump", Path, "FILE", "your data, in any format of pg_dump or pg_dumpall")
     add("--data", Path, "DIR", "or a stopped cluster or a base backup; either is only read")
     add("--dbname", str, "NAME", "the database in it, if there are several")
     add("--workload", str, "LIST", f"from {', '.join(workloads.names())}, all, others, or the "
-        f"path of a pgbench script (default: {','.join(workloads.DEFAULT)})", action="append")
+        f"path of a pgbench script (default: {workload})", action="append")
     add("--mix", str, "SCRIPT@WEIGHT,...", "scripts that run together as one workload, with "
         f"weights from 0 to {workloads.MOST_WEIGHT}; may be repeated", action="append")
     switch("--durable", action="store_true", help="with real commits and checkpoints")
-    switch("--quick", action="store_true", help="the headline cases at scale 10, in 2 minutes")
-    switch("--resume", type=Path, nargs="?", const=True, metavar="DIR",
-           help="go on with the interrupted run in DIR, or in --out")
     switch("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.args")),
            help="the set-up of a proposal on pgsql-hackers; other flags override it")
     add("--scale", options.SCALE, "N", "pgbench's, 15MB each: 100, or 25 for a ladder")
     add("--clients", ListOf(OneOf(("sweep",), Whole(1, 100_000))), "LIST",
-        "one for each CPU unless given; a sweep goes from 1 to 8 for each CPU")
+        f"{clients}; a sweep goes from 1 to 8 for each CPU")
     add("--pool", ListOf(OneOf(("large", "small"), Size(1))), "LIST",
         "shared_buffers; by default both large, which holds the data, and small")
     add("--protocol", ListOf(OneOf(workloads.PROTOCOLS)), "LIST", "prepared unless given")
     add("--cpus", _cpus, "CPUS", "such as 0-7, socket0, node1 or all; repeat it to measure several "
-        "(default: all; with fewer than 4, most cases take a single one)", action="append")
-    add("--pin", ListOf(OneOf(pinning.MODES)), "LIST", "where pgbench and its backends run")
+        f"(default: {cpus})", action="append")
     add("--upto", Whole(1, 1000), "N", "measure only the first N patches")
     switch("--ladder", action=argparse.BooleanOptionalAction,
            help="compare every prefix of the series with the one before it and with stock")
+
+
+def _parser() -> options.Parser:
+    flags = options.Parser("bench/run.sh", "Compare the patched server with stock PostgreSQL. The "
+                           "other commands are `report DIR`, micro, drop, replacement, "
+                           "instructions and sharing.")
+    add_cases(flags, ",".join(workloads.DEFAULT), "one for each CPU unless given",
+              "all; with fewer than 4, most cases take a single one")
+    add, switch = flags.add, flags.add_argument
+    switch("--quick", action="store_true", help="the headline cases at scale 10, in 2 minutes")
+    switch("--resume", type=Path, nargs="?", const=True, metavar="DIR",
+           help="go on with the interrupted run in DIR, or in --out")
+    add("--pin", ListOf(OneOf(pinning.MODES)), "LIST", "where pgbench and its backends run")
     add("--toggle", options.toggle, "NAME[=A,B]",
         "compare values (default: off,on) of a reloadable setting on one patched server")
     switch("--control", choices=("one", "all", "none"),
@@ -71,9 +78,10 @@ def _parser() -> options.Parser:
     return flags
 
 
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    flags = _parser()
-    args = flags.parse_args(argv)
+def parse(argv: Sequence[str], other: options.Parser | None = None) -> argparse.Namespace:
+    """`other` is the parser of another command. The flags that it lacks count as not given."""
+    flags = other or _parser()
+    args = flags.parse_args(argv, _parser().parse_args([]))
     if args.resume:
         args.out = args.out if args.resume is True else args.resume
         if not args.out or any(value for name, value in vars(args).items()
@@ -82,7 +90,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     args.shrinkable = set()  # what a preset gave and the user did not
     if args.preset:
         text = (PRESETS / f"{args.preset}.args").read_text()
-        preset = flags.parse_args(shlex.split(text, comments=True))
+        preset = _parser().parse_args(shlex.split(text, comments=True))
         args.preset_scale = preset.scale
         for name, value in vars(preset).items():
             if value and getattr(args, name) is None:

@@ -49,7 +49,7 @@ def _measurement(turns: Turns, clients: int) -> Measurement:
         turns.monitor.ask("SELECT current_setting('huge_pages_status', true)") == "on")
 
 
-def _prewarm(clusters: Sequence[Cluster], cpus: int) -> None:
+def prewarm(clusters: Sequence[Cluster], cpus: int) -> None:
     """All at once, so that no side gets the better memory."""
     parts = min(cpus, 64)  # within the least max_connections
     script = (workloads.DIRECTORY / "data/prewarm.sql").read_text()
@@ -70,7 +70,7 @@ class Bench:
 
     def group(self, block: int, group: Sequence[Case]) -> list[Block]:
         with machine.pinned(group[0].cpu_list), self.servers(group) as monitors:
-            _prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
+            prewarm([one.cluster for one in monitors.values()], len(group[0].cpu_list))
             return [self._rounds(block, case, monitors) for case in group]
 
     @contextlib.contextmanager

@@ -19,7 +19,7 @@ INTERVALS = (f"~ means no difference shown, and ? no interval, which takes {stat
 
 _AGREEMENT = 0.03
 _WORDS = ("workload", "case", "load", "script", "side", "against", "protocol", "pin", "waits",
-          "note")  # the columns that are flush left
+          "line", "structure", "note")  # the columns that are flush left
 # The policy forbids scripts and any request, whatever a name from a user might hold.
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">

@@ -89,6 +89,14 @@ def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
     return sides
 
 
+def check_major(builds: Sequence[Side], major: int | None) -> None:
+    """For a command that needs one major version."""
+    for side in builds:
+        if major and side.install.major != major:
+            raise Failure(f"{side.install.prefix} is PostgreSQL {side.install.version}, and "
+                          f"this command needs {major}.")
+
+
 def try_settings(builds: Sequence[Side], settings: Mapping[str, Mapping[str, str]],
                  scratch: Path) -> None:
     """Refuse a wrong setting now, and not after the data is loaded. `settings` is by side."""

@@ -45,18 +45,12 @@ def _load(plan: Plan, builds: list[Side], scratch: Path) -> Bench:
         plan.settings.get("shared_preload_libraries", "")), scratch)
 
 
-def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
-    """The plan is a forecast at first. The size of the data and the scripts' cost settle it."""
-    scratch, cpus = run.scratch, machine.cpus()
-    planner.shrink_preset(args, scratch, cpus)
-    first = plan = planner.make(args, planner.expected_builds(args), cpus)
-    room.check_load(plan, scratch, 1)  # what cannot fit is refused before the builds
-    run.announce(*_outline(plan, plan.seconds()),
-                 *["The pools and the time will follow from the loaded data."] * bool(plan.own))
-    publish.want_plots()
-    packages.require(*(sysbench.NEED for one in plan.workloads.values() if one.sysbench))
-
-    builds = _build(args)
+def prepare(args: Namespace, first: Plan, scratch: Path,
+            major: int | None = None) -> tuple[list[Side], Bench]:
+    """Build and load. The size of the data and the scripts' cost settle the first plan."""
+    packages.require(*(sysbench.NEED for one in first.workloads.values() if one.sysbench))
+    builds, cpus = _build(args), machine.cpus()
+    sides.check_major(builds, major)
     names = [side.name for side in builds]
     plan = planner.make(args, names, cpus, first)
     if args.set:
@@ -71,12 +65,26 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
     plan = replace(plan, workloads={
         name: trial.tried(bench, one, not args.protocol) if one.parts else one
         for name, one in plan.workloads.items()})
-    bench.plan = plan = planner.fitted(args, names, cpus, plan, scratch)
+    bench.plan = planner.fitted(args, names, cpus, plan, scratch)
+    return builds, bench
+
+
+def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
+    scratch, cpus = run.scratch, machine.cpus()
+    planner.shrink_preset(args, scratch, cpus)
+    first = plan = planner.make(args, planner.expected_builds(args), cpus)
+    room.check_load(plan, scratch, 1)  # what cannot fit is refused before the builds
+    run.announce(*_outline(plan, plan.seconds()),
+                 *["The pools and the time will follow from the loaded data."] * bool(plan.own))
+    publish.want_plots()
+    builds, bench = prepare(args, first, scratch)
+    plan = bench.plan
     if plan.cases != first.cases or plan.arms != first.arms:
         say("\n".join(["The plan is now:", *_outline(plan, plan.seconds())]))
     described = {side.name: results.convert(results.Build, side.describe(), "") for side in builds}
     return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
-                   bench.numa, plan, [], restore_errors=loaded.errors), bench
+                   bench.numa, plan, [],
+                   restore_errors=bench.templates[builds[-1].name].errors), bench
 
 
 def _pending(saved: Results) -> list[tuple[int, list[Case]]]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 from array import array
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from bufscale import packages, paths, process
+from bufscale import packages, process
 from bufscale.cli import say
 from bufscale.cluster import Cluster, Install
 
+from .. import command
 from ..client import Pipe, Session, ask, ask_all
 from ..machine import PAGE_SIZE
 from ..sides import Side
@@ -49,19 +49,13 @@ class Server:
     def __init__(self, install: Install, home: Path, settings: Mapping[str, str]) -> None:
         self._install, self._home = install, home
         self._settings = {**_SETTINGS, "dynamic_library_path": f"{home}:$libdir", **settings}
-        shutil.copytree(paths.REPO / "bench/micro", home, copy_function=shutil.copyfile)
-        home.chmod(0o755)
-        self._make("all")
+        command.copy_module("micro", home)
+        command.make(install, home, "all")
         with Cluster(install, home / "data", self._settings) as cluster:
             cluster.initdb()
             cluster.start()
             ask(cluster, "".join(f"CREATE FUNCTION {name} RETURNS {result} STRICT LANGUAGE C "
                                  "AS 'bufmicro';" for name, result in _FUNCTIONS.items()))
-
-    def _make(self, target: str) -> None:
-        process.run(["make", "-s", f"PG_CONFIG={self._install.program('pg_config')}",
-                     "with_llvm=no", "autodepend=", target], cwd=self._home,
-                    env={"MAKEFLAGS": "", "MAKELEVEL": "0"})
 
     def replay(self, session: Session, pages: array[int]) -> int:
         """The misses on a trace."""
@@ -89,7 +83,7 @@ class Server:
 
     def lfht(self, keys: int, cpus: Sequence[int]) -> Pipe:
         """Start the program that measures cds_lfht with this side's hash function."""
-        self._make("lfht")
+        command.make(self._install, self._home, "lfht")
         return Pipe([self._home / "lfht", *map(str, [keys, *cpus])])
 
 
