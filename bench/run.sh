@@ -3,6 +3,7 @@
 bench=$(dirname "$(readlink -f "$0")")
 case ${1-} in
     micro | drop | replacement | instructions | sharing) module=$1; shift;;
+    advice) module=replacement.advice; shift;;
     report) module=publish; shift;;
     *) module=throughput;;
 esac

@@ -1,0 +1,75 @@
+"""bench/run.sh sharing on real servers, with lines whose writes are known from the code."""
+
+from __future__ import annotations
+
+import json
+import platform
+import subprocess
+import unittest
+
+from support import REPO, write_files
+
+from bufscale import paths
+from bufscale.build import BuildSpec, ensure_build
+
+# A table's only page is pinned, locked, unlocked and unpinned by each of three scans.
+SCANS = "-- setup: setup.sql\n-- milliseconds: 2\n" + "SELECT * FROM tiny;\n" * 3
+# Nothing reads the first page of pg_xact before the tracing begins.
+OLD_XID = r"""-- milliseconds: 2
+SELECT current_setting('bufsharing.session', true) IS NOT DISTINCT FROM 'on' AS traced \gset
+\if :traced
+SELECT pg_xact_status('700');
+\endif
+"""
+SETUP = """CREATE TABLE tiny AS SELECT 1;
+SET synchronous_commit = off;
+DO 'BEGIN FOR i IN 1..33000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END';
+"""
+
+
+@unittest.skipUnless(platform.machine() == "x86_64", "tracing needs x86-64")
+class Sharing(unittest.TestCase):
+    def counts(self, *flags):
+        """By workload and side."""
+        stock, patched = (ensure_build(BuildSpec(patched=each)).install for each in (False, True))
+        with paths.scratch_dir() as home:
+            write_files(home, {"scans.sql": SCANS, "old.sql": OLD_XID, "setup.sql": SETUP})
+            done = subprocess.run(
+                [REPO / "bench/run.sh", "sharing", "--baseline", stock.prefix, "--patched",
+                 patched.prefix, "--out=out", *flags], cwd=home, capture_output=True, text=True)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            saved = json.loads((home / "out/sharing.json").read_text())
+        return {(one["case"]["workload"], one["side"]): one for one in saved["counts"]}
+
+    def line(self, count, name):
+        return next(line for line in count["lines"] if line["name"] == name)
+
+    def test_known_lines(self):
+        counts = self.counts("--workload=select1,scans.sql,old.sql,connect", "--scale=1",
+                             "--pool=32MB", "--transactions=40")
+        root = self.line(counts["select1", "baseline"],
+                         "Buffer Descriptors: pgbench_accounts_pkey block 3")
+        self.assertEqual((root["writes"], root["backends"], root["buffer_manager"]), (4, 4, True))
+        self.assertEqual(self.line(counts["scans", "baseline"],
+                                   "Buffer Descriptors: tiny block 0")["writes"], 12)
+        for side in "baseline", "patched":
+            # Binding and executing each take a snapshot.
+            lock = self.line(counts["select1", side], "ProcArray lock")
+            self.assertEqual((lock["writes"], lock["buffer_manager"]), (4, False))
+            self.assertIn("transaction", counts["old", side]["structures"])  # the SLRU
+            # A backend takes its PGPROC under this lock, and gives it back.
+            self.assertGreaterEqual(
+                counts["connect", side]["structures"]["ProcStructLock spinlock"]["busiest"], 4)
+
+    def test_a_miss_writes_no_line_a_tenth_as_often_as_stock(self):
+        counts = self.counts("--scale=20", "--pool=128MB", "--set=max_connections=500",
+                             "--transactions=1200")
+        stock, patched = (max(line["writes"] for line in counts["select1", side]["lines"]
+                              if line["buffer_manager"]
+                              and line["structure"] != "Buffer Descriptors")
+                          for side in ("baseline", "patched"))
+        self.assertLess(patched, stock / 10)
+
+
+if __name__ == "__main__":
+    unittest.main()
