@@ -18,7 +18,7 @@ SCANS = "-- setup: setup.sql\n-- milliseconds: 2\n" + "SELECT * FROM tiny;\n" * 
 OLD_XID = r"""-- milliseconds: 2
 SELECT current_setting('bufsharing.session', true) IS NOT DISTINCT FROM 'on' AS traced \gset
 \if :traced
-SELECT pg_xact_status('700');
+SELECT pg_xact_status('2000');
 \endif
 """
 SETUP = """CREATE TABLE tiny AS SELECT 1;
