@@ -78,9 +78,9 @@ def _parser() -> options.Parser:
     return flags
 
 
-def parse(argv: Sequence[str], other: options.Parser | None = None) -> argparse.Namespace:
-    """`other` is the parser of another command. The flags that it lacks count as not given."""
-    flags = other or _parser()
+def parse(argv: Sequence[str], command: options.Parser | None = None) -> argparse.Namespace:
+    """`command` is another command's parser. The flags that it lacks count as not given."""
+    flags = command or _parser()
     args = flags.parse_args(argv, _parser().parse_args([]))
     if args.resume:
         args.out = args.out if args.resume is True else args.resume

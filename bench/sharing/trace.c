@@ -123,7 +123,7 @@ count_write(const char *address, greg_t instruction)
 
 /* Step 1.  It runs twice for a write that straddles two pages. */
 static void
-on_fault(int signo, siginfo_t *info, void *argument)
+on_fault(int signo, siginfo_t * info, void *argument)
 {
 	ucontext_t *context = argument;
 	char	   *address = info->si_addr;
@@ -155,7 +155,7 @@ on_fault(int signo, siginfo_t *info, void *argument)
 
 /* Step 3 */
 static void
-on_step(int signo, siginfo_t *info, void *argument)
+on_step(int signo, siginfo_t * info, void *argument)
 {
 	ucontext_t *context = argument;
 

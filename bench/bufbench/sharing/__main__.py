@@ -61,9 +61,9 @@ def main() -> None:
         modules = tracing.build_modules(builds, run.scratch)
 
         counts: list[tracing.Count] = []
-        run.record.update(counts=counts, scale=plan.scale, ladder=plan.ladder, sides={
-            side.name: {**side.describe(), "settings": plan.users_settings(arm)}
-            for side, arm in zip(builds, plan.arms)})
+        run.record.update(counts=counts, scale=plan.scale, ladder=plan.ladder)
+        run.record["sides"] = {side.name: {**side.describe(), "settings": plan.users_settings(arm)}
+                               for side, arm in zip(builds, plan.arms)}
         for case, arm in run.steps([(case, arm) for case in plan.cases for arm in plan.arms],
                                    lambda step: f"{tables.label(step[0])}: {step[1].name}"):
             counts.append(tracing.count(bench, case, arm, modules[arm.build], args.transactions))

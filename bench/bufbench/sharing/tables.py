@@ -87,7 +87,8 @@ def _lines(counts: Sequence[Count], most: int) -> Table:
     return Table(f"Shared lines in {label(counts[0].case)}", rows, (
         f"Writes per transaction, over {counts[0].transactions:,} transactions, with "
         f"max_connections = {counts[-1].max_connections}. A line is shared if {SHARERS} or more "
-        "backends write it. Of lines that are alike, the busiest are listed."))
+        "backends write it. Of lines that are alike, the busiest are listed. Tracing is slow, so "
+        "it inflates the writes of waiting for a lock, and those that a timer causes."))
 
 
 def _differ(one: float, other: float) -> bool:
