@@ -32,8 +32,9 @@ class Load:
     """What the clients share."""
 
     def __init__(self, cluster: Cluster, operations: Sequence[Operation], clients: int,
-                 allowed: Collection[str], rng: random.Random) -> None:
+                 allowed: Collection[str], rng: random.Random, sizes: range) -> None:
         self.cluster = cluster
+        self.sizes = sizes  # that its pool may be given
         self.allowed = allowed
         self.done: collections.Counter[str] = collections.Counter()
         self.errors: collections.Counter[str] = collections.Counter()

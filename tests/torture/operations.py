@@ -15,7 +15,8 @@ from .schema import ACCOUNTS, PAD, PAGES, TOTAL
 
 RELOADABLE = ("SELECT name, vartype, setting, min_val, max_val, boot_val, "
               "array_to_json(enumvals) FROM pg_settings "
-              "WHERE name LIKE 'bufscale.%' AND context NOT IN ('internal', 'postmaster')")
+              "WHERE name LIKE 'bufscale.%' AND context NOT IN ('internal', 'postmaster') "
+              "AND name <> 'bufscale.pool_size'")  # which resize() changes
 
 
 def _expect(db: Connection, sql: str, *wanted: object) -> None:
@@ -134,9 +135,9 @@ def cursor(client: Client) -> None:
 
 def hoard(client: Client) -> None:
     """Pin most of the pool for a moment, so that others search all of it, and some in vain."""
-    free = client.db.value("BEGIN; SELECT count(*) FROM pg_buffercache "
-                           "WHERE pinning_backends > 0 IS NOT TRUE")
-    checks.pin_pages(client.db, max(0, int(free) - client.rng.randrange(10)))
+    free = client.db.value("BEGIN; SELECT active_buffers - buffers_pinned "
+                           "FROM bufscale_pool, pg_buffercache_summary()")
+    checks.pin_pages(client.db, max(0, min(int(free), PAGES) - client.rng.randrange(10)))
     time.sleep(0.02)
     client.db.query("COMMIT")
     client.did("hoard pins")
@@ -324,6 +325,17 @@ def flip_settings(client: Client) -> None:
     client.db.query("SELECT pg_reload_conf()")
 
 
+def resize(client: Client) -> None:
+    """Ask for another size, whether or not the last one has been reached."""
+    sizes = client.load.sizes
+    size = client.rng.choice((0, sizes[0], client.rng.choice(sizes), client.rng.choice(sizes)))
+    state = client.db.value("SELECT state FROM bufscale_pool")
+    client.db.query(f"ALTER SYSTEM SET bufscale.pool_size = {size}")
+    client.db.query("SELECT pg_reload_conf()")
+    client.did("resize" if state == "steady" else "overtake a resize")
+    time.sleep(client.rng.uniform(0, 0.4))
+
+
 _READS = (
     Operation("index scan", index_scan, 16),
     Operation("bitmap scan", bitmap_scan, 6),
@@ -350,12 +362,13 @@ ON_PRIMARY = _READS + (
     Operation("checkpoint", checkpoint, 1, alone=True),
     Operation("cancel", cancel, 1),
 )
+RESIZE = Operation("resize", resize, 20, alone=True)
 HOARD = Operation("hoard", hoard, 1, alone=True)  # only where exhaustion is expected
 
 # What the operations count. Each must have happened by the end of a run.
 STANDBY_KINDS = ("index scan", "bitmap scan", "range scan", "scattered scan", "sequential scan",
                  "cursor", "poll pg_buffercache", "poll bufscale views", "evict",
-                 "check structures")
+                 "check structures", "resize", "overtake a resize")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
                  "drop database", "hoard pins", "rewrite table", "vacuum truncation",

@@ -12,6 +12,7 @@ FAULTS = ("kill backend", "kill background writer", "kill postmaster", "write er
 CYCLE = len(FAULTS)  # so many rounds cover every fault, shape, I/O method and writer
 
 MAX_CONNECTIONS = 250
+SPARE_CONNECTIONS = 20  # for second sessions and the checks, and those that are still leaving
 PARALLEL_WORKERS = 4
 AUTOVACUUM_WORKERS = 2
 STANDBY_CLIENTS = 3
@@ -48,6 +49,19 @@ class Plan:
     standby_partitions: int
     standby_feedback: bool
     bgwriter: str
+    resizing: bool  # Do both servers' pools change size all the time?
+
+    @property
+    def max_connections(self) -> int:
+        """The least pool_size grows with this, so resizing rounds have no more than needed."""
+        return self.clients + SPARE_CONNECTIONS if self.resizing else MAX_CONNECTIONS
+
+    def sizes(self, buffers: int, partitions: int) -> range:
+        """What a pool may be resized to: no less than `buffers` or than the server allows."""
+        if not self.resizing:
+            return range(buffers, buffers + 1)
+        least = max(buffers, partitions, 128, 4 * self.max_connections)
+        return range(least, 3 * least + 1)
 
     @property
     def can_exhaust(self) -> bool:
@@ -61,7 +75,7 @@ class Plan:
     def __str__(self) -> str:
         return (f"{self.fault}, {self.clients} clients, {self.buffers} buffers, "
                 f"bufscale.partitions={self.partitions}, io_method={self.io_method}, "
-                f"{self.bgwriter} background writer")
+                f"{self.bgwriter} background writer{', resizing' if self.resizing else ''}")
 
 
 def _partitions(rng: random.Random) -> int:
@@ -82,4 +96,4 @@ def make(seed: int, number: int, io_methods: Sequence[str]) -> Plan:
                 clients=rng.randint(*clients),
                 standby_buffers=PINS_PER_PROCESS * (STANDBY_CLIENTS + 4) + rng.randrange(200),
                 standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5,
-                bgwriter=deal(("lively", *BGWRITERS)))
+                bgwriter=deal(("lively", *BGWRITERS)), resizing=deal((True, False)))

@@ -28,7 +28,6 @@ _LOAD_OPERATIONS = 400
 
 _SETTINGS = {
     "fsync": False,  # no fault here loses what the kernel has been given
-    "max_connections": plan.MAX_CONNECTIONS,
     "max_parallel_workers": plan.PARALLEL_WORKERS,
     "max_parallel_workers_per_gather": 0,
     "max_logical_replication_workers": 0,
@@ -59,15 +58,19 @@ class Round:
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
 
         settings: dict[str, object] = {**_SETTINGS, **plan.BGWRITERS[todo.bgwriter],
-                                       "io_method": todo.io_method}
+                                       "io_method": todo.io_method,
+                                       "max_connections": todo.max_connections}
+        sizes = todo.sizes(todo.buffers, todo.partitions)
+        standby_sizes = todo.sizes(todo.standby_buffers, todo.standby_partitions)
         self.primary = Cluster(install, directory / "primary", {
-            **settings, "shared_buffers": todo.buffers, "bufscale.partitions": todo.partitions})
+            **settings, "shared_buffers": sizes[-1], "bufscale.partitions": todo.partitions})
         self.standby = Cluster(install, directory / "standby", {
-            **settings, "shared_buffers": todo.standby_buffers,
+            **settings, "shared_buffers": standby_sizes[-1],
             "bufscale.partitions": todo.standby_partitions,
             "hot_standby_feedback": todo.standby_feedback})
 
-        deck, allowed = [*operations.ON_PRIMARY], [errors.CANCEL, errors.DATABASE_BUSY]
+        resize = [operations.RESIZE] if todo.resizing else []
+        deck, allowed = [*operations.ON_PRIMARY, *resize], [errors.CANCEL, errors.DATABASE_BUSY]
         if todo.can_exhaust:
             deck.append(operations.HOARD)
             allowed += [errors.EXHAUSTED, errors.CREATE_DATABASE]
@@ -75,9 +78,9 @@ class Round:
             allowed += [errors.INJECTED, errors.CREATE_DATABASE]
         if todo.fault == "kill postmaster":
             allowed.append(errors.ORPHAN)
-        self.load = Load(self.primary, deck, todo.clients, allowed, todo.random("primary"))
-        self.reads = Load(self.standby, operations.ON_STANDBY, plan.STANDBY_CLIENTS,
-                          [errors.CONFLICT], todo.random("standby"))
+        self.load = Load(self.primary, deck, todo.clients, allowed, todo.random("primary"), sizes)
+        self.reads = Load(self.standby, [*operations.ON_STANDBY, *resize], plan.STANDBY_CLIENTS,
+                          [errors.CONFLICT], todo.random("standby"), standby_sizes)
 
     def run(self) -> None:
         try:
@@ -146,14 +149,13 @@ class Round:
         with self._step("stopping autovacuum and waiting for the standby to connect"):
             self._quieten()
         with self._step("checking the primary"):
-            contents = self._check_server(self.primary, self.plan.buffers)
+            contents = self._check_server(self.load)
         with self._step("stopping the primary"):
             self.primary.stop("smart", timeout=math.inf)
         with self._step("waiting for the standby to catch up"):
             self._catch_up()
         with self._step("checking the standby"):
-            checks.same_contents(contents,
-                                 self._check_server(self.standby, self.plan.standby_buffers))
+            checks.same_contents(contents, self._check_server(self.reads))
         with self._step("stopping the standby"):
             self.standby.stop("smart", timeout=math.inf)
         with self._step("verifying checksums"):
@@ -185,13 +187,22 @@ class Round:
         [last] = re.findall(r"Latest checkpoint location: +(\S+)", control)
         self.wait(lambda: self.standby.sql(f"SELECT pg_last_wal_replay_lsn() > '{last}'") == "t")
 
-    def _check_server(self, cluster: Cluster, buffers: int) -> dict[str, str]:
+    def _settle(self, db: Connection, buffers: int) -> None:
+        """With no load, the pool must reach the size that is asked for."""
+        db.query(f"ALTER SYSTEM SET bufscale.pool_size = {buffers}")
+        db.query("SELECT pg_reload_conf()")
+        self.wait(lambda: db.query("SELECT active_buffers, state FROM bufscale_pool")
+                  == [[str(buffers), "steady"]])
+
+    def _check_server(self, load: Load) -> dict[str, str]:
+        cluster, buffers = load.cluster, load.sizes[0]
         try:
             with Connection(cluster) as db:
                 checks.structures(db)
                 checks.commits(db, self.load.acknowledged, self.load.in_doubt)
                 checks.balances(db)
                 checks.amcheck(cluster)
+                self._settle(db, buffers)
                 checks.whole_pool_usable(db, buffers)
                 checks.structures(db)
                 return checks.contents(db)

@@ -3,7 +3,7 @@
 ACCOUNTS = 10000
 OPENING_BALANCE = 1000
 TOTAL = ACCOUNTS * OPENING_BALANCE
-PAGES = 1000
+PAGES = 1024  # as many as the largest pool that has to be pinned whole
 
 # A row's padding follows from its id, so a reader can tell whose row it got.
 PAD = "repeat(md5(id::text), 12)"
