@@ -77,6 +77,7 @@ class Trial:
 
     def start(self, install=None, **settings):
         self.server.stop()
+        self.server.log.unlink(missing_ok=True)
         self.server.settings = {**SETTINGS, **settings}
         self.server.start(install or self.patched)
 

@@ -83,6 +83,9 @@ def _make_template(install: Install, datadir: Path) -> tuple[list[str], list[str
                 if "could not setup io_uring queue" not in str(failure):
                     raise
                 io_methods.remove("io_uring")
+        # A standby must allow as many connections as the data last had.
+        cluster.settings.update(io_method="sync", max_connections=plan.SPARE_CONNECTIONS)
+        cluster.restart()
     if "io_uring" not in io_methods:
         say("Skipping io_method=io_uring: the build or this machine does not allow it")
     return io_methods, settings
