@@ -247,6 +247,16 @@ class Trial:
         message = re.findall(r"WARNING: +(not enough memory .*)\n.*DETAIL: +(.*)",
                              self.server.log.read_text())
         self.report(f"  growing to the ceiling: {message}", len(message) == 1)
+
+        # The size that was refused must not get in by way of a crash.
+        os.kill(int(self.server.sql("SELECT pid FROM pg_stat_activity"
+                                    " WHERE backend_type = 'checkpointer'")), signal.SIGKILL)
+        while self.server.log.read_text().count("ready to accept connections") < 2:
+            if not self.server.running:
+                raise Failure(f"the server did not come back:\n{process.tail(self.server.log)}")
+            time.sleep(0.1)
+        size = BLOCK * int(self.server.sql("SELECT active_buffers FROM bufscale_pool"))
+        self.report(f"  after a crash it has {size // MB:,}MB", size < meminfo("MemAvailable"))
         self.resize(2 * GB)
 
 
