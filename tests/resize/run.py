@@ -23,7 +23,7 @@ from bufscale.cluster import Cluster, Install  # noqa: E402
 from torture.libpq import Connection  # noqa: E402
 
 BLOCK, MB, GB = 2**13, 2**20, 2**30
-LARGE, SMALL, HOT = 2 * GB, 256 * MB, 200 * MB
+LARGE, SMALL, HOT, DIRTY = 2 * GB, 256 * MB, 200 * MB, 1536 * MB
 HIGH_CEILING = 64 * GB
 SCALE, CLIENTS = 100, 4
 QUIET_SECONDS = 10  # of load without a change, at each size
@@ -150,7 +150,7 @@ class Trial:
                     f" by {changes}, the history says {delta}",
                     0 < committed <= rows <= committed + CLIENTS and changes == [delta] * 3)
 
-    def under_load(self, pages):
+    def under_load(self, pages, dirty=False):
         reserved = meminfo("HugePages_Free") * meminfo("Hugepagesize") > LARGE * 1.1
         if pages != "4kB" and reserved != (pages == "reserved"):
             say(f"Skipping {pages} huge pages: the machine has{'' if reserved else ' too few'}"
@@ -158,6 +158,11 @@ class Trial:
             return
         self.start(**PAGES[pages])
         self.fill()
+        if dirty:
+            self.server.sql(f"""
+                CREATE UNLOGGED TABLE dirty (pad text) WITH (fillfactor = 10);
+                INSERT INTO dirty SELECT repeat('x', 500)
+                    FROM generate_series(1, {DIRTY // BLOCK})""")
         if pages == "transparent":
             if "huge pages off" in process.tail(self.server.log):
                 say("Skipping transparent huge pages: the system gives none")
@@ -179,7 +184,8 @@ class Trial:
             spans["growing"] = self.resize(LARGE)
             spans["at 2GB again"] = quiet()
 
-        self.report(f"TPC-B, {CLIENTS} clients, from 2GB to 256MB and back, on {pages} pages")
+        self.report(f"TPC-B, {CLIENTS} clients, from 2GB to 256MB and back, on {pages} pages"
+                    + (f", with {DIRTY // MB}MB of dirty pages" if dirty else ""))
         slowest = {}
         for name, (began, ended) in spans.items():
             times = [end - start for start, end in done if start < ended and end > began]
@@ -191,6 +197,7 @@ class Trial:
                     slower <= MOST_SLOWER_MS)
         self.report(f"  memory returned: {returned:.1%}", returned >= LEAST_RETURNED)
         self.check_commits(len(done))
+        self.server.sql("DROP TABLE IF EXISTS dirty")
 
     def killed(self):
         for first, then in ((LARGE, SMALL), (SMALL, LARGE)):
@@ -261,6 +268,7 @@ class Trial:
 
 
 CASES = {**{pages: lambda trial, pages=pages: trial.under_load(pages) for pages in PAGES},
+         "dirty": lambda trial: trial.under_load("4kB", dirty=True),
          "killed": Trial.killed, "hot-set": Trial.hot_set, "ceiling": Trial.ceiling}
 
 
