@@ -7,5 +7,6 @@ phases      what a synthetic load is made of
 search      climbing toward the synthetic load that does worst
 replays     counting misses on traces and synthetic loads, with no I/O
 sql         counting reads and writes under pgbench
+advice      the command that checks the view bufscale_advice
 tables      from counts to ratios, and those on the terminal
 """

@@ -14,7 +14,7 @@ from ..micro import traces
 from . import plan, tables
 from .plan import Case, Contender, Counts
 from .replays import Replayer
-from .sql import Driver
+from .sql import Driver, load_of
 
 
 def _repetition(case: Case, seed: int, contenders: Sequence[Contender],
@@ -57,7 +57,8 @@ def main() -> None:
         if args.toggle:
             sides.try_settings(builds[-1:], {builds[-1].name: contenders[-1].settings}, run.scratch)
         replayer = Replayer(builds, run.scratch, references) if replayed or searched else None
-        driver = Driver(builds, run.scratch, args.scale, driven) if driven else None
+        driver = (Driver(builds, run.scratch, args.scale, [load_of(case) for case in driven])
+                  if driven else None)
 
         repetitions: list[tables.Repetition] = []
         run.record.update(scale=args.scale, finished=False, repetitions=repetitions, sides={

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from array import array
 from dataclasses import replace
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from .. import client, machine
 from ..micro import servers
@@ -16,6 +17,14 @@ from .phases import Load
 from .plan import Case, Contender, Counts
 
 
+def stream(sessions: Sequence[client.Session], load: Load, pool_pages: int, seed: int) -> Counts:
+    """Let the sessions share a load that is cut to a pool of this size."""
+    answers = client.ask_all(sessions, load.call(pool_pages, seed, len(sessions)))
+    references, misses = zip(*(map(int, answer.split()) for answer in answers))
+    return {"references": sum(references), "misses": sum(misses),
+            "fewest_references": min(references)}
+
+
 class Replayer:
     def __init__(self, builds: Sequence[Side], scratch: Path,
                  traces: Mapping[str, array[int]]) -> None:
@@ -23,19 +32,24 @@ class Replayer:
         self._traces = traces
         self._loads = dict(loads.SYNTHETIC)
 
-    def count(self, case: Case, contender: Contender, seed: int) -> Counts:
-        """In a fresh server, since a policy remembers what it has learnt from the last load."""
-        cpus = list(itertools.islice(itertools.cycle(machine.cpus()[::-1]), case.backends))
+    @contextlib.contextmanager
+    def start(self, contender: Contender, pool_pages: int,
+              backends: int) -> Iterator[list[client.Session]]:
+        """A fresh server, since a policy remembers what it has learnt from the last load."""
+        cpus = list(itertools.islice(itertools.cycle(machine.cpus()[::-1]), backends))
         server = self._servers[contender.build.name]
-        with server.backends(case.pool_pages, cpus, contender.settings) as sessions:
+        with server.backends(pool_pages, cpus, contender.settings) as sessions:
+            yield sessions
+
+    def replay(self, contender: Contender, session: client.Session, pages: array[int]) -> Counts:
+        return {"references": len(pages),
+                "misses": self._servers[contender.build.name].replay(session, pages)}
+
+    def count(self, case: Case, contender: Contender, seed: int) -> Counts:
+        with self.start(contender, case.pool_pages, case.backends) as sessions:
             if case.part == "traces":
-                pages = self._traces[case.load]
-                return {"references": len(pages), "misses": server.replay(sessions[0], pages)}
-            answers = client.ask_all(
-                sessions, self._loads[case.load].call(case.pool_pages, seed, case.backends))
-        references, misses = zip(*(map(int, answer.split()) for answer in answers))
-        return {"references": sum(references), "misses": sum(misses),
-                "fewest_references": min(references)}
+                return self.replay(contender, sessions[0], self._traces[case.load])
+            return stream(sessions, self._loads[case.load], case.pool_pages, seed)
 
     def find_worst(self, case: Case, baseline: Contender, contender: Contender, seed: int,
                    steps: int) -> Case:

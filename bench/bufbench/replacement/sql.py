@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from bufscale import paths
 from bufscale.cluster import Cluster
@@ -25,7 +26,7 @@ _MEASURES = {"hits": "sum(hits)",
              "written": f"sum(write_bytes) / {PAGE_SIZE}"}
 
 
-def _load(case: Case) -> loads.Sql:
+def load_of(case: Case) -> loads.Sql:
     return next(load for load in (*loads.SQL, *loads.WRITES) if load.name == case.load)
 
 
@@ -42,46 +43,52 @@ def _checkpoint(session: client.Session) -> None:
 
 class Driver:
     def __init__(self, builds: Sequence[Side], scratch: Path, scale: int,
-                 cases: Sequence[Case]) -> None:
+                 wanted: Sequence[loads.Sql]) -> None:
         self._pgbench = builds[0].install.program("pgbench")
         self._scratch, self._scale = scratch, scale
         self._templates = data.load(builds, self._pgbench, scratch, scale,
-                                    [_load(case).workload() for case in cases])
+                                    [load.workload() for load in wanted])
 
     def count(self, case: Case, contender: Contender, seed: int) -> Counts:
-        """In a fresh server, on a fresh copy of the data."""
-        load, template = _load(case), self._templates[contender.build.name]
+        load = load_of(case)
+        with self.start(load, contender, case.pool_pages) as session:
+            return self.measure(case, load, session, seed)
+
+    @contextlib.contextmanager
+    def start(self, load: loads.Sql, contender: Contender,
+              pool_pages: int) -> Iterator[client.Session]:
+        """A fresh server, on a fresh copy of the data."""
+        template = self._templates[contender.build.name]
         writes = load.workload().writes
         settings = {**SETTINGS, **load.settings, **contender.settings,
-                    "shared_buffers": str(case.pool_pages)}
+                    "shared_buffers": str(pool_pages)}
         with paths.scratch_dir(self._scratch) as parent:
             data.clone({contender.build.name: template}, parent, link_tables=not writes)
             with Cluster(contender.build.install, parent / contender.build.name,
                          settings) as cluster:
                 cluster.start()
                 with client.watch(cluster) as session:
-                    counts = self._measure(case, session, seed)
+                    yield session
         template.check_unchanged()
-        return counts
 
-    def _measure(self, case: Case, session: client.Session, seed: int) -> Counts:
-        load = _load(case)
+    def measure(self, case: Case, load: loads.Sql, session: client.Session, seed: int) -> Counts:
         _totals(session)  # so that this session's own misses come before the warm-up
-        self._run(case, session, load.warm_up, 2 * seed)
+        self._run(case, load, session, load.warm_up, 2 * seed)
         if case.part == "sql":  # in "writes" it would leave the backends clean victims
             _checkpoint(session)
         before = _totals(session)
-        work = self._run(case, session, load.length, 2 * seed + 1)
+        work = self._run(case, load, session, load.length, 2 * seed + 1)
         after = _totals(session)
         _checkpoint(session)
         after["written"] = _totals(session)["written"]
         return {**work, **{name: after[name] - before[name] for name in _MEASURES}}
 
-    def _run(self, case: Case, session: client.Session, pools: float, seed: int) -> Counts:
+    def _run(self, case: Case, load: loads.Sql, session: client.Session, pools: float,
+             seed: int) -> Counts:
         pgbench = Pgbench(self._pgbench, self._scale, case.backends, threads=max(
             1, min(case.backends, len(machine.cpus()) // 2)))
         each = math.ceil(pools * case.pool_pages / case.backends)
-        with pgbench.start(session.cluster, _load(case).workload(), f"--transactions={each}",
+        with pgbench.start(session.cluster, load.workload(), f"--transactions={each}",
                            f"--random-seed={seed}") as run:
             transactions = run.wait()
             # A backend reports the last of its counts as it exits.
