@@ -3,10 +3,14 @@
 MODULE_big = bufscale
 OBJS = \
 	$(WIN32RES) \
+	advice_view.o \
 	bufscale.o
+OBJS += metrics.o
+OBJS += relations.o
 
 EXTENSION = bufscale
 DATA = bufscale--1.0.sql bufscale--1.0--1.1.sql bufscale--1.1--1.2.sql
+DATA += bufscale--1.2--1.3.sql
 PGFILEDESC = "bufscale - views of the partitioned buffer manager"
 
 REGRESS = bufscale

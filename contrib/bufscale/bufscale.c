@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "port/pg_numa.h"
@@ -24,10 +25,14 @@
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_policy_hotcold.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_procs.h"
 #include "storage/bufscale_victim.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 PG_MODULE_MAGIC_EXT(
 					.name = "bufscale",
@@ -39,6 +44,7 @@ PG_FUNCTION_INFO_V1(bufscale_partition_rows);
 PG_FUNCTION_INFO_V1(bufscale_freelist_rows);
 PG_FUNCTION_INFO_V1(bufscale_placement_rows);
 PG_FUNCTION_INFO_V1(bufscale_pool_rows);
+PG_FUNCTION_INFO_V1(bufscale_pool_progress_rows);
 PG_FUNCTION_INFO_V1(bufscale_proc_rows);
 PG_FUNCTION_INFO_V1(bufscale_stat_rows);
 
@@ -88,21 +94,55 @@ bufscale_partition_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Returns the state of the change to a target that the caller has just read. */
+static const char *
+size_state(void)
+{
+	static const char *const names[] = {
+		[BUFFER_SIZE_STEADY] = "steady",
+		[BUFFER_SIZE_GROWING] = "growing",
+		[BUFFER_SIZE_SHRINKING] = "shrinking",
+		[BUFFER_SIZE_WAITING] = "waiting for pins",
+		[BUFFER_SIZE_SHORT] = "short of memory",
+	};
+
+	pg_read_barrier();			/* pairs with begin_change() in resize.c */
+	return names[BufferSizes->state];
+}
+
 Datum
 bufscale_pool_rows(PG_FUNCTION_ARGS)
 {
-	/* The whole pool is always in use. */
+	int			target = BufferSizes->target;
+	const char *state = size_state();
 	Datum		values[] = {
 		Int32GetDatum(NBuffers),
-		Int32GetDatum(NBuffers),
-		Int32GetDatum(NBuffers),
+		Int32GetDatum(target),
+		Int32GetDatum(BufferSizes->in_service),
 		Int64GetDatum(pg_atomic_read_u64(&BufferHuge->bytes)),
+		CStringGetTextDatum(state),
+		Int32GetDatum(BufferSizes->pinned),
 	};
 	const bool	nulls[lengthof(values)] = {0};
 
 	InitMaterializedSRF(fcinfo, 0);
 	put_row(fcinfo, values, nulls, lengthof(values));
 	return (Datum) 0;
+}
+
+/* Whoever could read the view before it had these columns must still be able. */
+Datum
+bufscale_pool_progress_rows(PG_FUNCTION_ARGS)
+{
+	Oid			older = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
+										CStringGetDatum("bufscale_pool"),
+										PointerGetDatum(buildoidvector(NULL, 0)),
+										ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
+	AclResult	result = object_aclcheck(ProcedureRelationId, older, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, OBJECT_FUNCTION, "bufscale_pool");
+	return bufscale_pool_rows(fcinfo);
 }
 
 Datum
@@ -161,7 +201,11 @@ count_pages(const BufferNumaRange *range, int64 *pages, int max_node)
 		for (; count < lengthof(batch) && next < end; next += BufferNumaPageSize)
 		{
 			CHECK_FOR_INTERRUPTS();
-			pg_numa_touch_mem_if_required(next);
+			if (!BufferSizeTouch(next))
+			{
+				pages[0]++;
+				continue;
+			}
 			batch[count++] = next;
 		}
 
@@ -372,7 +416,8 @@ put_hot_page_stats(FunctionCallInfo fcinfo)
 Datum
 bufscale_stat_rows(PG_FUNCTION_ARGS)
 {
-	InitMaterializedSRF(fcinfo, 0);
+	/* metrics.c calls this too, and then no catalog describes the result. */
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 
 	put_hash_stats(fcinfo);
 	put_freelist_stats(fcinfo);

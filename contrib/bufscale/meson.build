@@ -1,7 +1,10 @@
 # Copyright (c) 2026, the bufscale contributors
 
 bufscale_sources = files(
+  'advice_view.c',
   'bufscale.c',
+  'metrics.c',
+  'relations.c',
 )
 
 if host_system == 'windows'
@@ -20,6 +23,7 @@ install_data(
   'bufscale--1.0.sql',
   'bufscale--1.0--1.1.sql',
   'bufscale--1.1--1.2.sql',
+  'bufscale--1.2--1.3.sql',
   'bufscale.control',
   kwargs: contrib_data_args,
 )

@@ -29,7 +29,7 @@ class MemoryTest(harness.TestCase):
         self.server = self.cluster(stock())
         self.server.initdb()
 
-    def test_at_most_48_bytes_a_buffer_plus_1MB(self) -> None:
+    def test_at_most_48_bytes_a_buffer_plus_4MB_plus_256_bytes_a_process(self) -> None:
         def kilobytes(install: Install) -> int:
             # shared_memory_size is rounded to megabytes. Neither allocates anything.
             return int(process.output(
@@ -45,7 +45,8 @@ class MemoryTest(harness.TestCase):
                 self.server.write_settings()
                 base = kilobytes(stock())
                 self.assertGreater(base, 8 * buffers)
-                self.assertLessEqual((kilobytes(patched()) - base) * 1024, 48 * buffers + 2**20)
+                self.assertLessEqual((kilobytes(patched()) - base) * 1024,
+                                     48 * buffers + 4 * 2**20 + 256 * connections)
 
     def test_the_lock_table_holds_as_many_locks_as_stock(self) -> None:
         for buffers, partitions, connections, locks in (

@@ -45,7 +45,7 @@ class Patches(unittest.TestCase):
     def test_each_fits_a_sitting(self):
         for patch in SERIES:
             lines = sum(len(added) for name, added, _ in changes(patch)
-                        if re.fullmatch(r"src/(backend|include)/.*\.[ch]", name))
+                        if re.fullmatch(r"(src/backend|src/include|contrib)/.*\.[ch]", name))
             self.assertTrue(0 < lines <= MOST_SERVER_LINES, f"{patch.name} adds {lines} lines")
 
     def test_none_rewrites_an_earlier_one(self):

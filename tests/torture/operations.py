@@ -16,7 +16,8 @@ from .schema import ACCOUNTS, PAD, PAGES, TOTAL
 RELOADABLE = ("SELECT name, vartype, setting, min_val, max_val, boot_val, "
               "array_to_json(enumvals) FROM pg_settings "
               "WHERE name LIKE 'bufscale.%' AND context NOT IN ('internal', 'postmaster') "
-              "AND name <> 'bufscale.pool_size'")  # which resize() changes
+              "AND name NOT IN ('bufscale.pool_size', "  # which resize() changes
+              "'bufscale.debug_hot_pages')")  # which the plan decides
 
 
 def _expect(db: Connection, sql: str, *wanted: object) -> None:
@@ -321,6 +322,8 @@ def flip_settings(client: Client) -> None:
             values = {"bool": ["on", "off"], "enum": json.loads(labels or "[]"),
                       "real": [least, default, most]}[kind]
         value = client.rng.choice([value for value in values if value != current] or values)
+        if client.rng.random() < 0.5:  # or the switches would only ever flip together
+            value = default
         client.db.query(f"ALTER SYSTEM SET {name} = '{value}'")
     client.db.query("SELECT pg_reload_conf()")
 

@@ -50,6 +50,7 @@ class Plan:
     standby_feedback: bool
     bgwriter: str
     resizing: bool  # Do both servers' pools change size all the time?
+    forced_marks: bool  # Do they mark pages as hot at every opportunity?
 
     @property
     def max_connections(self) -> int:
@@ -75,7 +76,8 @@ class Plan:
     def __str__(self) -> str:
         return (f"{self.fault}, {self.clients} clients, {self.buffers} buffers, "
                 f"bufscale.partitions={self.partitions}, io_method={self.io_method}, "
-                f"{self.bgwriter} background writer{', resizing' if self.resizing else ''}")
+                f"{self.bgwriter} background writer{', resizing' if self.resizing else ''}"
+                f"{', forced marks' if self.forced_marks else ''}")
 
 
 def _partitions(rng: random.Random) -> int:
@@ -96,4 +98,5 @@ def make(seed: int, number: int, io_methods: Sequence[str]) -> Plan:
                 clients=rng.randint(*clients),
                 standby_buffers=PINS_PER_PROCESS * (STANDBY_CLIENTS + 4) + rng.randrange(200),
                 standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5,
-                bgwriter=deal(("lively", *BGWRITERS)), resizing=deal((True, False)))
+                bgwriter=deal(("lively", *BGWRITERS)), resizing=deal((True, False)),
+                forced_marks=deal((True, True, True, False)))

@@ -54,11 +54,13 @@ class Round:
         self.killed: list[int] = []
         self.orphaned = slice(0)  # the part of the primary's log that had no postmaster
         self.settings_changed: list[str] = []
+        self.revocations: dict[str, int] = {}  # by server, since its last start
         self._template = template
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
 
         settings: dict[str, object] = {**_SETTINGS, **plan.BGWRITERS[todo.bgwriter],
                                        "io_method": todo.io_method,
+                                       "bufscale.debug_hot_pages": todo.forced_marks,
                                        "max_connections": todo.max_connections}
         sizes = todo.sizes(todo.buffers, todo.partitions)
         standby_sizes = todo.sizes(todo.standby_buffers, todo.standby_partitions)
@@ -199,6 +201,8 @@ class Round:
         try:
             with Connection(cluster) as db:
                 checks.structures(db)
+                self.revocations[cluster.datadir.name] = int(db.value(
+                    "SELECT hot_page_revocations FROM bufscale_metrics"))
                 checks.commits(db, self.load.acknowledged, self.load.in_doubt)
                 checks.balances(db)
                 checks.amcheck(cluster)

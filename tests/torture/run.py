@@ -40,6 +40,7 @@ class Tally:
             ("Operations on the primary", operations.PRIMARY_KINDS),
             ("Operations on the standby", operations.STANDBY_KINDS),
             ("Settings changed", settings),
+            ("Marks of hot pages revoked", ("primary", "standby")),
             ("Expected errors", (errors.CANCEL, errors.INJECTED, errors.EXHAUSTED, errors.OUTAGE)))}
 
     def add(self, round: Round) -> None:
@@ -47,7 +48,7 @@ class Tally:
         self.transactions += round.load.transactions + round.reads.transactions
         for counter, more in zip(self.groups.values(), (
                 [round.plan.fault], [round.plan.io_method], [round.plan.bgwriter],
-                round.load.done, round.reads.done, round.settings_changed,
+                round.load.done, round.reads.done, round.settings_changed, round.revocations,
                 round.load.errors + round.reads.errors)):
             counter.update(more)
 

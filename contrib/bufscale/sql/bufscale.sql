@@ -23,6 +23,9 @@ GROUP BY 1 ORDER BY table_name COLLATE "C";
 
 SELECT name FROM bufscale_stats WHERE value >= 0;
 
+-- The function may stand in a select list too.
+SELECT count(stat) = (SELECT count(*) FROM bufscale_stats) FROM (SELECT bufscale_stats()::text stat);
+
 -- The prefix is reserved.
 SET bufscale.partitons = 4;
 
@@ -45,12 +48,22 @@ SELECT * FROM bufscale_procs;
 SELECT * FROM bufscale_procs();
 SELECT * FROM bufscale_pool;
 SELECT * FROM bufscale_pool();
+SELECT * FROM bufscale_advice;
+SELECT * FROM bufscale_advice();
+SELECT * FROM bufscale_relations;
+SELECT * FROM bufscale_relations();
+SELECT * FROM bufscale_metrics;
+SELECT * FROM bufscale_metrics();
 SET ROLE pg_monitor;
+SELECT stats_reset <= now() FROM bufscale_metrics;
+SELECT bufscale_metrics_reset();
+SELECT EXISTS (SELECT FROM bufscale_relations);
 SELECT count(*) FROM bufscale_pool;
 SELECT EXISTS (SELECT FROM bufscale_partitions),
        EXISTS (SELECT FROM bufscale_freelists),
        EXISTS (SELECT FROM bufscale_stats);
 SELECT EXISTS (SELECT FROM bufscale_procs);
+SELECT count(*) FROM bufscale_advice;
 RESET ROLE;
 
 -- This file began with an update from 1.0.  One from 1.1 adds the same view.

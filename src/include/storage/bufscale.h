@@ -18,11 +18,17 @@
 /* The release of the series as a whole; packages take theirs from here. */
 #define BUFSCALE_VERSION	"1.0"
 
+/* What follows PostgreSQL's version wherever the server introduces itself. */
+#define BUFSCALE_MARK		" (bufscale " BUFSCALE_VERSION ")"
+
 struct config_generic;
 struct PGShmemHeader;
 
 /* settings.c; the list ends with NULL */
 extern PGDLLIMPORT struct config_generic *const BufscaleSettings[];
+
+extern int	BufscaleSettingParsed(const struct config_generic *setting,
+								  const char *text, int value);
 
 /* modules.c */
 extern PGDLLIMPORT const char BufscaleVersion[];
@@ -31,5 +37,6 @@ extern Size BufscaleShmemSize(void);
 extern void BufscaleNewSegment(struct PGShmemHeader *segment);
 extern void BufscaleShmemInit(bool early);
 extern void BufscaleLogStartup(void);
+extern const char *BufscaleVersionString(void);
 
 #endif							/* BUFSCALE_H */

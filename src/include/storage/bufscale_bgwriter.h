@@ -13,6 +13,7 @@
 #ifndef BUFSCALE_BGWRITER_H
 #define BUFSCALE_BGWRITER_H
 
+#include "portability/instr_time.h"
 #include "storage/buf_internals.h"
 #include "storage/latch.h"
 
@@ -32,6 +33,7 @@ extern int	BufferCleaningNext(void);
 
 extern int	BufferCollapseWaitLatch(Latch *latch, int events, long timeout,
 									uint32 wait_event);
+extern void BufferCollapseFollowSize(void);
 
 /* ----------------
  * feeding.c
@@ -51,8 +53,37 @@ extern void BufferFeedingStartCycle(int demand, int may_write);
 extern bool BufferFeedingRefill(WritebackContext *wb_context);
 extern int	BufferFeedingSleep(WritebackContext *wb_context);
 
+/* ----------------
+ * resize.c and draining.c
+ * ----------------
+ */
+
+typedef enum BufferResizeProgress
+{
+	BUFFER_RESIZE_MORE,			/* there is more to do now */
+	BUFFER_RESIZE_LATER,		/* there is more, but we have to wait */
+	BUFFER_RESIZE_DONE,
+} BufferResizeProgress;
+
+/* Milliseconds, by a clock that is never set */
+static inline int64
+BufferResizeClock(void)
+{
+	instr_time	now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return (int64) INSTR_TIME_GET_MILLISEC(now);
+}
+
+extern bool BufferResizeWork(WritebackContext *wb_context, bool *can_hibernate);
+extern void BufferDrainBegin(const int *new_lengths);
+extern BufferResizeProgress BufferDrainStep(WritebackContext *wb_context);
+
 /* in bufmgr.c */
 extern bool BgWriteVictim(int buf_id, WritebackContext *wb_context);
 extern bool BgEvictVictim(int buf_id);
+extern bool BgPinIdleBuffer(BufferDesc *buf, uint32 write_flags,
+							WritebackContext *wb_context);
+extern bool BgEmptyBuffer(BufferDesc *buf);
 
 #endif							/* BUFSCALE_BGWRITER_H */

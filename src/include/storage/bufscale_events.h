@@ -18,17 +18,20 @@
 #ifndef BUFSCALE_EVENTS_H
 #define BUFSCALE_EVENTS_H
 
+#include "storage/bufscale_advice.h"
 #include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch.h"
 #include "storage/bufscale_victim.h"
 
-/* A page is about to be looked up.  This costs one branch while all hit. */
+/* A page is about to be looked up.  This costs two branches while all hit. */
 static inline void
-BufscalePageWanted(uint32 hashcode)
+BufscalePageWanted(const BufferTag *tag, uint32 hashcode, BufferAccessStrategy strategy)
 {
+	BufferAdvicePageWanted(tag, strategy);
 	if (unlikely(BufferPrefetchLookupsLeft > 0))
 	{
 		BufferPrefetchLookupsLeft--;
@@ -100,6 +103,7 @@ BufscalePageCameIn(BufferDesc *buf, uint32 hashcode,
 	BufferPoliciesPageCameIn(buf->buf_id, hashcode, strategy != NULL, extending);
 	if (!extending)
 		BufferPrefetchAfterMiss(buf, strategy);
+	BufferAdvicePageCameIn(&buf->tag, strategy, extending);
 }
 
 /* This process is exiting. */
@@ -108,6 +112,7 @@ BufscaleProcessExits(void)
 {
 	BufferPoliciesFlush();
 	HotPageProcessExits();
+	BufferSampleFlush();
 }
 
 #endif							/* BUFSCALE_EVENTS_H */

@@ -180,6 +180,22 @@ BufferLookupTryPin(BufferDesc *buf, BufferAccessStrategy strategy)
 }
 
 /* ----------------
+ * moves.c
+ * ----------------
+ */
+
+extern Size BufferMoveShmemSize(void);
+extern void BufferMoveShmemInit(void);
+extern void BufferMovesForbid(void);
+extern void BufferMovesAllow(void);
+extern bool BufferMovesAreForbidden(void);
+extern bool BufferMovePage(BufferDesc *from, BufferDesc *to,
+						   void (*leaving) (BufferDesc *buf));
+
+/* in buf_table.c */
+extern void BufTableMove(BufferTag *tagPtr, uint32 hashcode, int buf_id);
+
+/* ----------------
  * fingerprints.c
  * ----------------
  */

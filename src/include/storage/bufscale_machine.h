@@ -38,6 +38,9 @@ typedef struct BufferNumaTopology
 	bool		confined;		/* it forbids some of the cpuset's nodes */
 } BufferNumaTopology;
 
+/* seccomp.c */
+extern bool SeccompWouldKill(int (*calls) (void));
+
 /* numa_system.c; the functions that set something return 0 or an errno */
 extern const BufferNumaTopology *BufferNumaGetTopology(void);
 extern Size BufferNumaBasePageSize(void);
@@ -74,5 +77,11 @@ extern void *HugeSystemFreeAddress(Size size, Size alignment);
 extern bool HugeSystemVisitMappings(void (*visit) (char *start, char *end));
 extern int	HugeSystemResidentBytes(char *start, Size size);
 extern int	HugeSystemCollapse(char *start, Size size);
+
+/* memory_system.c */
+extern int64 MemorySystemSpare(void);
+extern Size MemorySystemPageSize(void);
+extern int	MemorySystemCommit(char *start, Size size);
+extern int	MemorySystemRelease(char *start, Size size);
 
 #endif							/* BUFSCALE_MACHINE_H */

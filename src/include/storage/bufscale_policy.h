@@ -72,6 +72,15 @@ typedef struct BufferPolicy
 								 bool extending);
 	void		(*page_evicted) (int buf_id, uint32 hashcode);
 
+	/* The page in one pinned buffer has moved to another.  May be NULL. */
+	void		(*page_moved) (int from_id, int to_id);
+
+	/* An empty, pinned buffer is being retired.  May be NULL. */
+	void		(*buffer_retired) (int buf_id);
+
+	/* Is a page worth more than its usage count says?  May be NULL. */
+	bool		(*page_is_hot) (int buf_id);
+
 	/* Publish what this process has counted, since it may now go idle. */
 	void		(*flush) (void);
 
@@ -95,6 +104,8 @@ extern PGDLLIMPORT const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES];
 extern void BufferPoliciesPageCameIn(int buf_id, uint32 hashcode, bool for_ring,
 									 bool extending);
 extern void BufferPoliciesPageEvicted(int buf_id, uint32 hashcode);
+extern bool BufferPoliciesMovePage(BufferDesc *from, BufferDesc *to);
+extern void BufferPoliciesBufferRetired(int buf_id);
 extern void BufferPoliciesFlush(void);
 
 /* clock.c */

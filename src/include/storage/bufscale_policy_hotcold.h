@@ -58,6 +58,9 @@ extern int	BufferHotColdGuessVictim(void);
 extern void BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring,
 									bool extending);
 extern void BufferHotColdPageEvicted(int buf_id, uint32 hashcode);
+extern void BufferHotColdPageMoved(int from_id, int to_id);
+extern void BufferHotColdBufferRetired(int buf_id);
+extern bool BufferHotColdPageIsHot(int buf_id);
 
 /* ----------------
  * hotcold_balance.c

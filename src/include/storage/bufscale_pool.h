@@ -35,6 +35,7 @@ typedef struct BufferPartition
 {
 	int			first;			/* buf_id of the first buffer */
 	int			nbuffers;		/* at least 1 */
+	volatile int active;		/* the first so many of them are in use */
 	int			node;			/* NUMA node, or negative if none */
 } BufferPartition;
 
@@ -48,12 +49,14 @@ typedef struct BufferPartition
  *	partition	      0           1           2           3
  *	node		      0           0           1           1
  *
- * The registry is filled in before the first fork and never changes, so it
- * needs no lock.
+ * The registry is filled in before the first fork, and needs no lock.  Only the
+ * active lengths may change later, so read one once and treat it as a hint.  It
+ * is always from 1 to nbuffers.
  */
 typedef struct BufferPartitionRegistry
 {
 	int			count;
+	volatile int active;		/* the sum of the active lengths */
 	BufferPartition partitions[MAX_BUFFER_POOL_PARTITIONS];
 } BufferPartitionRegistry;
 
@@ -66,6 +69,16 @@ GetBufferPartition(int partno)
 {
 	Assert(partno >= 0 && partno < BufferPartitions->count);
 	return &BufferPartitions->partitions[partno];
+}
+
+/*
+ * The number of buffers in use.  Whatever is a share of the pool follows this,
+ * and whatever has an element for each buffer follows NBuffers.
+ */
+static inline int
+BufferPoolActiveSize(void)
+{
+	return BufferPartitions->active;
 }
 
 extern void BufferPartitionLayout(BufferPartitionRegistry *registry,
@@ -260,6 +273,7 @@ extern Size BufferFreeListShmemSize(void);
 extern void BufferFreeListShmemInit(void);
 extern BufferDesc *BufferFreeListGet(uint32 *buf_state);
 extern void BufferFreeListPut(BufferDesc *buf);
+extern void BufferFreeListRebuild(int partno, int length);
 
 /* ----------------
  * hands.c
@@ -288,8 +302,8 @@ typedef enum BufferHand
 } BufferHand;
 
 /*
- * Ticks claimed since startup, on a cache line of their own.  A count never
- * wraps; the next buffer is the count modulo the partition's size.
+ * The ticks claimed so far, on a cache line of their own.  A count never wraps;
+ * the next buffer is the count modulo the partition's active length.
  */
 typedef union BufferPartitionHands
 {
@@ -300,20 +314,24 @@ typedef union BufferPartitionHands
 /* The ticks that this process has claimed from one kind of hand */
 typedef struct BufferClaim
 {
-	int			partno;			/* the partition that they are in, ... */
-	int			first;			/* ... its first buffer, ... */
+	int			first;			/* the first buffer of their partition, ... */
 	int			end;			/* ... and the buffer after its last */
 	int			next;			/* the next buffer to inspect */
 	int			left;			/* ticks not yet used */
 	int64		total;			/* all that we have ever claimed */
 } BufferClaim;
 
-/* The hands of all partitions.  Every field is atomic, so there is no lock. */
+/* The hands of all partitions */
 typedef struct BufferHandsControl
 {
 	/* The total as of the last BufferRecentAllocations() */
 	pg_atomic_uint64 allocations_reported;
 	char		pad[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint64)];
+
+	/* Those who move a hand do not take this lock; see BufferHandsResize(). */
+	slock_t		resize_lock;
+	uint64		earlier_ticks;	/* of the main hands, before the last resize */
+	char		pad2[PG_CACHE_LINE_SIZE - 2 * sizeof(uint64)];
 
 	BufferPartitionHands partitions[FLEXIBLE_ARRAY_MEMBER];
 } BufferHandsControl;
@@ -352,6 +370,7 @@ BufferHandTick(BufferHand hand)
 
 extern Size BufferHandsShmemSize(void);
 extern void BufferHandsShmemInit(void);
+extern void BufferHandsResize(const int *lengths);
 extern void BufferCountVictim(int partno);
 extern int	BufferHandUpcoming(int *count);
 extern double BufferHandLaps(int partno);

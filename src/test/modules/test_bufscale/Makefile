@@ -4,6 +4,7 @@ PGFILEDESC = "test_bufscale - test code for the bufscale patches"
 
 MODULE_big = test_bufscale
 OBJS = $(WIN32RES)
+OBJS += test_advice.o
 OBJS += test_buf_numa.o
 OBJS += test_buffers.o
 OBJS += test_check.o
@@ -15,6 +16,7 @@ OBJS += test_lookup.o
 OBJS += test_lsn.o
 OBJS += test_prefetch.o
 OBJS += test_relscan.o
+OBJS += test_resize.o
 
 EXTENSION = test_bufscale
 DATA = test_bufscale--1.0.sql

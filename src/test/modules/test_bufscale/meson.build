@@ -1,6 +1,7 @@
 # Copyright (c) 2026, the bufscale contributors
 
 test_bufscale_sources = files(
+  'test_advice.c',
   'test_buf_numa.c',
   'test_buffers.c',
   'test_check.c',
@@ -12,6 +13,7 @@ test_bufscale_sources = files(
   'test_lsn.c',
   'test_prefetch.c',
   'test_relscan.c',
+  'test_resize.c',
 )
 
 if host_system == 'windows'
@@ -57,6 +59,7 @@ tests += {
       't/023_prefetch_index.pl',
       't/024_prefetch_heap.pl',
       't/025_guess.pl',
+      't/029_version.pl',
       't/030_bounded_search.pl',
       't/031_hotcold.pl',
       't/032_feed.pl',
@@ -75,6 +78,17 @@ tests += {
       't/051_hot_page_holds.pl',
       't/052_hot_page_heat.pl',
       't/053_hot_page_vacuum.pl',
+      't/060_moves.pl',
+      't/061_pool_size.pl',
+      't/062_block_memory.pl',
+      't/063_resize.pl',
+      't/064_resize_races.pl',
+      't/070_advice.pl',
+      't/071_advice_scans.pl',
+      't/072_advice_hotcold.pl',
+      't/073_advice_sample.pl',
+      't/075_relations.pl',
+      't/076_metrics.pl',
     ],
   },
 }

@@ -165,6 +165,14 @@ test_bufscale_class(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(names[BufferRecords[buf_id].bufclass]));
 }
 
+/* The shared count of arrivals, which changes once for each batch of misses */
+PG_FUNCTION_INFO_V1(test_bufscale_published_arrivals);
+Datum
+test_bufscale_published_arrivals(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(pg_atomic_read_u64(&BufferBalance->counts[BUFFER_ARRIVALS]));
+}
+
 /* The lives of a buffer's page */
 PG_FUNCTION_INFO_V1(test_bufscale_lives);
 Datum

@@ -63,6 +63,9 @@ RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_class(buffer int)
 RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_published_arrivals()
+RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_lives(buffer int)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
@@ -191,3 +194,35 @@ RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_hammer(rel regclass, block int, hits int,
     write_every int DEFAULT 0, logged bool DEFAULT true)
 RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- test_resize.c
+
+CREATE FUNCTION test_bufscale_move(from_buffer int, to_buffer int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_retired_in_memory()
+RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_limits()
+RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_commit_blocks(wanted bigint)
+RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_release_blocks()
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_stall_peek(buffer int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hold_resize(least_size int, greatest_size int)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_slow_pass()
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_await_advice()
+RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_is_sampled(file oid, block int)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -21,6 +21,7 @@
 #include "storage/bufscale_keep.h"
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -233,7 +234,7 @@ check_hands(List **problems)
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
 		double		overshoot = (double) ProcGlobal->allProcCount * claim /
-			GetBufferPartition(i)->nbuffers;
+			GetBufferPartition(i)->active;
 		double		laps = BufferHandLaps(i);
 
 		limit = Max(limit, laps - overshoot - BUFFER_HAND_MAX_LEAD);
@@ -247,6 +248,29 @@ check_hands(List **problems)
 		if (laps < limit)
 			PROBLEM("hand %d has made %g laps, not at least %g", i, laps, limit);
 	}
+}
+
+static uint64
+ticks_before_resize(void)
+{
+	uint64		ticks;
+
+	SpinLockAcquire(&BufferHands->resize_lock);
+	ticks = BufferHands->earlier_ticks;
+	SpinLockRelease(&BufferHands->resize_lock);
+	return ticks;
+}
+
+/* A change of size sets the hands back, so one that overlaps voids the check. */
+static void
+check_hands_unless_resized(List **problems)
+{
+	uint64		before = ticks_before_resize();
+	List	   *found = NIL;
+
+	check_hands(&found);
+	if (ticks_before_resize() == before)
+		*problems = list_concat(*problems, found);
 }
 
 /*
@@ -310,6 +334,27 @@ check_keep(List **problems)
 	LWLockRelease(&BufferKeep->lock);
 }
 
+/*
+ * A retired buffer must be empty and pinned, and must not be active.  The
+ * header lock keeps its bit from changing.
+ */
+static void
+check_retired(List **problems)
+{
+	for (int i = 0; i < NBuffers; i++)
+	{
+		BufferDesc *buf = GetBufferDescriptor(i);
+		uint32		state = LockBufHdr(buf);
+		bool		retired = BufferIsRetired(i);
+		bool		active = BufferIsActive(i);
+
+		UnlockBufHdr(buf, state);
+		if (retired && (active || (state & BM_TAG_VALID) || BUF_STATE_GET_REFCOUNT(state) == 0))
+			PROBLEM("retired buffer %d is %s and has state %08x",
+					i, active ? "active" : "inactive", state);
+	}
+}
+
 /* Returns a row for each inconsistency. */
 PG_FUNCTION_INFO_V1(test_bufscale_check);
 Datum
@@ -325,8 +370,9 @@ test_bufscale_check(PG_FUNCTION_ARGS)
 		check_hash_freelists(&problems, table);
 	check_lookup_table(&problems);
 	check_freelists(&problems);
-	check_hands(&problems);
+	check_hands_unless_resized(&problems);
 	check_keep(&problems);
+	check_retired(&problems);
 
 	foreach_ptr(char, problem, problems)
 	{

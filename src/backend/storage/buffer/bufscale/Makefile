@@ -4,11 +4,13 @@ subdir = src/backend/storage/buffer/bufscale
 top_builddir = ../../../../..
 include $(top_builddir)/src/Makefile.global
 
+SUBDIRS += advice
 SUBDIRS += bgwriter
 SUBDIRS += hotpage
 SUBDIRS += keep
 SUBDIRS += lookup
 SUBDIRS += machine
+SUBDIRS += monitor
 SUBDIRS += policy
 SUBDIRS += pool
 SUBDIRS += prefetch

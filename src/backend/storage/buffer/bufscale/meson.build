@@ -5,11 +5,13 @@ backend_sources += files(
   'settings.c',
 )
 
+subdir('advice')
 subdir('bgwriter')
 subdir('hotpage')
 subdir('keep')
 subdir('lookup')
 subdir('machine')
+subdir('monitor')
 subdir('policy')
 subdir('pool')
 subdir('prefetch')

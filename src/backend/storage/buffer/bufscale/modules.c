@@ -12,13 +12,17 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/bufscale.h"
+#include "storage/bufscale_advice.h"
 #include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_keep.h"
 #include "storage/bufscale_keep_names.h"
 #include "storage/bufscale_lookup.h"
+#include "storage/bufscale_monitor.h"
 #include "storage/bufscale_policy_hotcold.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_procs.h"
 #include "storage/bufscale_victim.h"
 #include "storage/shmem.h"
@@ -37,7 +41,9 @@ const char	BufscaleVersion[] = BUFSCALE_VERSION;
 static const BufscaleModule modules[] = {
 	{BufferPartitionShmemSize, BufferPartitionShmemInit, true},
 	{BufferNumaShmemSize, BufferNumaShmemInit, true},
+	{BufferSizeShmemSize, BufferSizeShmemInit, true},
 	{BufferHugeShmemSize, BufferHugeShmemInit},
+	{BufferMemoryShmemSize, BufferMemoryShmemInit},
 	{BufferFreeListShmemSize, BufferFreeListShmemInit},
 	{BufferHandsShmemSize, BufferHandsShmemInit},
 	{ProcNumaShmemSize, ProcNumaShmemInit},
@@ -47,6 +53,7 @@ static const BufscaleModule modules[] = {
 	{BufferRelScanShmemSize, BufferRelScanShmemInit},
 	{HotPageHoldsShmemSize, HotPageHoldsShmemInit},
 	{HotPageHeatShmemSize, HotPageHeatShmemInit},
+	{BufferMoveShmemSize, BufferMoveShmemInit},
 	{BufferKeepShmemSize, BufferKeepShmemInit},
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},
 	{KeepChangesShmemSize, KeepChangesShmemInit},
@@ -55,6 +62,9 @@ static const BufscaleModule modules[] = {
 	{BufferGhostShmemSize, BufferGhostShmemInit},
 	{BufferSearchShmemSize, BufferSearchShmemInit},
 	{VictimQueuesShmemSize, VictimQueuesShmemInit},
+	{BufferSampleQueueShmemSize, BufferSampleQueueShmemInit},
+	{BufferAdviceShmemSize, BufferAdviceShmemInit},
+	{BufferBaselineShmemSize, BufferBaselineShmemInit},
 };
 
 Size
@@ -90,6 +100,8 @@ BufscaleShmemInit(bool early)
 		if (modules[i].early == early)
 			modules[i].init();
 	}
+	if (!early && !IsUnderPostmaster)
+		BufferSizeRetireAtStart();
 }
 
 /*
@@ -101,4 +113,21 @@ BufscaleLogStartup(void)
 {
 	BufferNumaLogPlacement();
 	ProcPinLogProblems();
+}
+
+/*
+ * Return PG_VERSION_STR with our mark after the version, which is where
+ * packagers put theirs.  The result is in static storage.
+ */
+const char *
+BufscaleVersionString(void)
+{
+	static const char whole[] = PG_VERSION_STR;
+	static const char head[] = "PostgreSQL " PG_VERSION;
+	static char marked[sizeof(whole) + sizeof(BUFSCALE_MARK)];
+
+	Assert(strncmp(whole, head, strlen(head)) == 0);
+	snprintf(marked, sizeof(marked), "%s%s%s",
+			 head, BUFSCALE_MARK, &whole[strlen(head)]);
+	return marked;
 }

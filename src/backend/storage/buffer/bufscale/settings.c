@@ -17,7 +17,10 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "storage/bufscale.h"
+#include "storage/bufscale_advice.h"
 #include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_keep.h"
@@ -25,6 +28,7 @@
 #include "storage/bufscale_lookup.h"
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch_scan.h"
 #include "storage/bufscale_procs.h"
 #include "utils/guc_tables.h"
@@ -208,6 +212,27 @@ static struct config_string keep_relations_setting = {
 	check_keep_relations
 };
 
+static struct config_int pool_size_setting = {
+	{"bufscale.pool_size", PGC_SIGHUP, RESOURCES_MEM,
+		gettext_noop("Sets how much of \"shared_buffers\" is in use."),
+		gettext_noop("0 means all of it."),
+		GUC_NOT_IN_SAMPLE | GUC_UNIT_BLOCKS, PGC_INT
+	},
+	&bufscale_pool_size,
+	0, 0, INT_MAX / 2,
+	check_pool_size
+};
+
+static struct config_bool advice_setting = {
+	{"bufscale.advice", PGC_SIGHUP, STATS_MONITORING,
+		gettext_noop("Estimates the miss ratio that shared buffers of other sizes would have."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_advice,
+	true
+};
+
 struct config_generic *const BufscaleSettings[] = {
 	&partitions_setting.gen,
 	&evict_lock_setting.gen,
@@ -223,5 +248,20 @@ struct config_generic *const BufscaleSettings[] = {
 	&bgwriter_feed_setting.gen,
 	&keep_limit_setting.gen,
 	&keep_relations_setting.gen,
+	&pool_size_setting.gen,
+	&advice_setting.gen,
 	NULL
 };
+
+/*
+ * The text of an integer setting has been parsed.  Returns the value to check.
+ * A pool size such as "4kB" rounds to 0, which would mean the largest.  We make
+ * that one block, so that it is refused as too small.
+ */
+int
+BufscaleSettingParsed(const struct config_generic *setting, const char *text, int value)
+{
+	if (setting == &pool_size_setting.gen && value == 0 && strtod(text, NULL) != 0)
+		return 1;
+	return value;
+}

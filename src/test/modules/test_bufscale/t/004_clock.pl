@@ -134,6 +134,21 @@ foreach my $load (
 	}
 }
 
+# A claim does not shrink because many connections are allowed.  The sum of the
+# hands changes once for each claim.
+
+$node->append_conf('postgresql.conf', 'max_connections = 1000');
+restart_with($node, 16384, 1);
+is( sql(
+		$node, q{
+		SELECT max(ticks - earlier)
+		FROM (SELECT ticks, lag(ticks) OVER () AS earlier
+			  FROM (SELECT test_bufscale_read('big', b), test_bufscale_sync_start() AS ticks
+					FROM generate_series(0, 19999) b OFFSET 16500) s) s}),
+	64,
+	'claims have their full size with 1000 connections allowed');
+$node->append_conf('postgresql.conf', 'max_connections = 10');
+
 # Recovery and single-user mode
 
 restart_with($node, 300, 4);

@@ -176,6 +176,29 @@ sql($node, stream(15, $skewed));
 is(stat_value($node, 'early_evictions'), 0, 'a standby does not');
 $node->promote;
 
+# With a pool of 128MB the shared counts are written once in 64 misses, however
+# many connections are allowed and however many pages go early.
+
+$pool = 16384;
+foreach my $connections (100, 500)
+{
+	$node->append_conf('postgresql.conf',
+		"shared_buffers = $pool\nmax_connections = $connections");
+	$node->restart;
+	my ($misses, $batches) = split /\|/, sql(
+		$node, qq{
+		SELECT count(*) FILTER (WHERE missed), count(DISTINCT published)
+		FROM (SELECT test_bufscale_read('blank', floor(5 * $pool * random() ^ 3)::int) AS missed,
+					 test_bufscale_published_arrivals() AS published
+			  FROM generate_series(1, 12 * $pool) OFFSET 0) s});
+
+	# Without grants, at most one miss in eight could evict early.
+	cmp_ok(stat_value($node, 'early_evictions'),
+		'>', $misses / 7, "with $connections connections allowed, many pages go early");
+	cmp_ok($misses / $batches, '>=', 63, 'and the batches have their full size');
+}
+$node->append_conf('postgresql.conf', 'max_connections = 10');
+
 # A ring's hits leave no trace, so pages that scans want can fail their trial.
 # A scan brings back only a ringful by itself, which shows only in a large pool.
 

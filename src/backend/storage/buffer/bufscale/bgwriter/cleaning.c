@@ -49,10 +49,11 @@
 /*
  * Positions are in ticks, like the hands.  At all times,
  *
- *		hand <= cleaned <= hand + the partition's size
+ *		hand <= cleaned <= hand + size
  */
 typedef struct CleaningPoint
 {
+	int			size;			/* the partition's active length */
 	uint64		hand;			/* the hand at the start of this cycle */
 	uint64		cleaned;		/* the next buffer to look at */
 	double		pace;			/* ticks expected in a cycle; above zero */
@@ -66,7 +67,7 @@ static int	steps_left = 0;
 static inline int
 room_in(int partno)
 {
-	int			size = GetBufferPartition(partno)->nbuffers;
+	int			size = points[partno].size;
 	int			lead = (int) (points[partno].cleaned - points[partno].hand);
 
 	Assert(lead >= 0 && lead <= size);
@@ -96,8 +97,13 @@ BufferCleaningStartCycle(bool restart)
 	{
 		CleaningPoint *point = &points[i];
 		uint64		hand = BufferHandPosition(i);
-		int			size = GetBufferPartition(i)->nbuffers;
+		int			size = GetBufferPartition(i)->active;
 		int			tail = Min(size / TAIL_DIVISOR, MaxBackends * BUFFER_HAND_MAX_CLAIM);
+
+		/* On a dial of another size, our old positions mean nothing. */
+		if (size != point->size || hand < point->hand)
+			point->cleaned = point->hand = hand;
+		point->size = size;
 
 		if (hand != point->hand)
 			point->cleaned = Min(point->cleaned, point->hand + size - tail);
@@ -122,7 +128,7 @@ BufferCleaningStartCycle(bool restart)
 	steps_left = 0;
 
 	/* But for rounding, this is at most the sum of the leads. */
-	return (int) Min(cycles_ahead * sum_paces, NBuffers);
+	return (int) Min(cycles_ahead * sum_paces, BufferPoolActiveSize());
 }
 
 /*
@@ -171,7 +177,7 @@ most_urgent_partition(void)
 int
 BufferCleaningNext(void)
 {
-	const BufferPartition *part;
+	CleaningPoint *point;
 
 	if (--steps_left < 0 || room_in(current_partno) == 0)
 	{
@@ -179,6 +185,6 @@ BufferCleaningNext(void)
 		steps_left = BufferPartitions->count / PARTITIONS_PER_STEP;
 	}
 
-	part = GetBufferPartition(current_partno);
-	return part->first + (int) (points[current_partno].cleaned++ % part->nbuffers);
+	point = &points[current_partno];
+	return GetBufferPartition(current_partno)->first + (int) (point->cleaned++ % point->size);
 }

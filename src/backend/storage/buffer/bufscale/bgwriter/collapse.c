@@ -46,6 +46,7 @@
 #include "portability/instr_time.h"
 #include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/latch.h"
 #include "storage/pg_shmem.h"
 #include "utils/injection_point.h"
@@ -87,6 +88,7 @@ typedef enum HugeRangeState
 {
 	RANGE_SPLIT,				/* lies in two mappings, so it cannot be huge */
 	RANGE_SMALL,				/* is on small pages, and on no list */
+	RANGE_INACTIVE,				/* has blocks of buffers that are not active */
 	RANGE_LISTED,				/* is on the list "queue" or "refused" */
 	RANGE_HUGE,
 } HugeRangeState;
@@ -213,6 +215,59 @@ note_mapping(char *start, char *end)
 	nmappings++;
 }
 
+/* Has a range no blocks but those of active buffers? */
+static bool
+is_active(int number)
+{
+	int64		from = Max(range_start(number) - BufferBlocks, 0);
+	int64		to = Min(range_start(number + 1) - BufferBlocks, NBuffers * (int64) BLCKSZ);
+
+	/* Within a partition, the last block decides. */
+	for (int id = from / BLCKSZ; id * (int64) BLCKSZ < to;)
+	{
+		const BufferPartition *part = GetBufferPartition(BufferPartitionOf(id));
+
+		id = part->first + part->nbuffers;
+		if (!BufferIsActive(Min(id - 1, (to - 1) / BLCKSZ)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Forget the ranges that have blocks of inactive buffers, since collapsing one
+ * would commit those.  Queue the ranges that no longer have any.  Whoever changes
+ * the active lengths must call this before we work again.
+ */
+void
+BufferCollapseFollowSize(void)
+{
+	for (int i = 0; ranges != NULL && i < nranges; i++)
+	{
+		HugeRange  *range = &ranges[i];
+
+		if (range->state == RANGE_SPLIT || is_active(i) == (range->state != RANGE_INACTIVE))
+			continue;
+
+		if (range->state == RANGE_INACTIVE)
+		{
+			range->state = RANGE_SMALL;
+			enqueue(range, false);
+			continue;
+		}
+
+		if (range->state == RANGE_LISTED)
+			dlist_delete(&range->link);
+		else if (range->state == RANGE_HUGE)
+		{
+			block_waste -= range->unused;
+			pg_atomic_fetch_sub_u64(&BufferHuge->bytes, BufferHugeCollapseSize);
+		}
+		range->unused = 0;
+		range->state = RANGE_INACTIVE;
+	}
+}
+
 static void
 set_up(void)
 {
@@ -253,6 +308,8 @@ set_up(void)
 	 * first.  That must remain the backends, or all would land on our node.
 	 */
 	may_lead = BufferNumaPlaced || !HugeSystemHasSeveralNodes();
+
+	BufferCollapseFollowSize();
 
 	/* The first review finds the other memory that is in use. */
 	review_position = 0;
@@ -300,7 +357,7 @@ follow_frontiers(void)
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
 		const BufferPartition *part = GetBufferPartition(i);
-		int			taken = part->nbuffers - *(volatile int *) &GetBufferFreeList(i)->nfree;
+		int			taken = part->active - *(volatile int *) &GetBufferFreeList(i)->nfree;
 		char	   *frontier = block_address(part->first + taken);
 		int64		lead;
 
@@ -311,7 +368,7 @@ follow_frontiers(void)
 		moved = true;
 
 		/* The lead grows with the use, so a quiet partition has hardly any. */
-		lead = Min(taken / BLOCK_WASTE_DIVISOR, part->nbuffers - taken) * (int64) BLCKSZ;
+		lead = Min(taken / BLOCK_WASTE_DIVISOR, part->active - taken) * (int64) BLCKSZ;
 		lead = may_lead ? Min(lead, MAX_LEAD) : 0;
 
 		/* These go before any backlog, and the nearest of them first. */

@@ -64,8 +64,9 @@ evicting(void)
 static void
 want_stock(int stock)
 {
-	wanted_stock = Min(stock, NBuffers / (evicting() ? EVICT_STOCK_DIVISOR :
-										  CLEAN_STOCK_DIVISOR));
+	int			divisor = evicting() ? EVICT_STOCK_DIVISOR : CLEAN_STOCK_DIVISOR;
+
+	wanted_stock = Min(stock, BufferPoolActiveSize() / divisor);
 }
 
 /*

@@ -3,5 +3,7 @@
 backend_sources += files(
   'cleaning.c',
   'collapse.c',
+  'draining.c',
   'feeding.c',
+  'resize.c',
 )

@@ -39,7 +39,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/spin.h"
 #include "utils/injection_point.h"
 #include "utils/timestamp.h"
@@ -198,6 +198,29 @@ unlock_and_let_go(HotPageBucket *bucket)
 }
 
 /*
+ * A buffer that is to be retired gets no mark.  Nor does any other while a pool
+ * that is far below its ceiling has its share of them, since the number of
+ * buckets goes by the ceiling.
+ */
+static bool
+pool_allows_mark(BufferDesc *buf)
+{
+	uint64		share = BufferPoolActiveSize() / BUFFERS_PER_BUCKET * ENTRIES_PER_BUCKET;
+	uint64		marks;
+	uint64		revocations;
+	uint64		marked;
+
+	if (!BufferIsActive(buf->buf_id))
+		return false;
+	if (BufferPoolActiveSize() == NBuffers || bufscale_debug_hot_pages)
+		return true;
+
+	/* The caller's own entry says "marked" already. */
+	HotPageCounts(&marks, &revocations, &marked);
+	return marked <= share;
+}
+
+/*
  * Count a hit on a valid buffer that the caller has pinned, and perhaps mark it.
  */
 void
@@ -237,7 +260,7 @@ HotPageSample(BufferDesc *buf)
 	SpinLockRelease(&bucket->lock);
 
 	HOLD_INTERRUPTS();
-	made = HotPageMark(buf);
+	made = pool_allows_mark(buf) && HotPageMark(buf);
 
 	SpinLockAcquire(&bucket->lock);
 	if (made)

@@ -75,7 +75,7 @@
  * A hold has two slots to choose from, by its buffer and its kind, so nobody has
  * to search.  If both are taken, the hold is counted.
  */
-#define NUM_SETS		16
+#define NUM_SETS		8
 #define SLOTS_PER_SET	2
 #define NUM_SLOTS		(NUM_SETS * NUM_HOT_PAGE_HOLDS * SLOTS_PER_SET)
 
@@ -189,8 +189,8 @@ empty_slot(int slot, HotPageHold kind)
 	HotPageRecords[kind]--;
 
 	/*
-	 * The exchange follows all our reads of the page.  Its partner is V3, which
-	 * precedes the next writer's changes.
+	 * The exchange follows all our reads of the page.  Its partner is V3,
+	 * which precedes the next writer's changes.
 	 */
 	return pg_atomic_exchange_u32(&my_slots[slot], InvalidBuffer) != InvalidBuffer;
 }
@@ -219,7 +219,10 @@ record(BufferDesc *buf, HotPageHold kind)
 
 	INJECTION_POINT("hot-page-after-record", NULL);
 
-	/* Extending a relation can make a leftover page invalid while it is pinned. */
+	/*
+	 * Extending a relation can make a leftover page invalid while it is
+	 * pinned.
+	 */
 	if (likely(HotPageIsMarked(buf) &&
 			   (kind == HOT_PAGE_LOCK || (pg_atomic_read_u32(&buf->state) & BM_VALID))))
 	{

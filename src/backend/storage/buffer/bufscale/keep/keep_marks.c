@@ -64,7 +64,7 @@ control_size(void)
 static int
 configured_limit(void)
 {
-	return (int) ((int64) NBuffers * Min(bufscale_keep_limit, MAX_PERCENT) / 100);
+	return (int) ((int64) BufferPoolActiveSize() * Min(bufscale_keep_limit, MAX_PERCENT) / 100);
 }
 
 Size

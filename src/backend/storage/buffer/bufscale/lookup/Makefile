@@ -7,6 +7,7 @@ include $(top_builddir)/src/Makefile.global
 OBJS += fingerprints.o
 OBJS += hint_lookup.o
 OBJS += miss_locks.o
+OBJS += moves.o
 
 include $(top_srcdir)/src/backend/common.mk
 

@@ -20,6 +20,7 @@
  * each took to pin the buffer and takes again to tag it.  Writers of
  * neighbours do not disturb each other, since every supported CPU can store
  * two bytes.
+ * BufTableMove() counts as an insertion here, and no scan overlaps it.
  *
  * MARK BEFORE TAG: the scan takes no lock, and relies on what makes bufmgr.c's
  * unlocked look at a tag safe: whoever loaded a page has since released a lock

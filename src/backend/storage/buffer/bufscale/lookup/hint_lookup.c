@@ -25,6 +25,8 @@
  * which saw BM_VALID, is a full barrier.  So on weakly ordered CPUs too, step
  * 4 sees the tag of the page that was pinned, and the caller sees its
  * contents.
+ * A move stores the contents and the tag before one such barrier, and sets
+ * BM_VALID after it.
  *
  * VALID IS MAPPED: a page is in the exact table from before its buffer gets
  * the tag until after it has lost it.  So a valid buffer with the right tag is

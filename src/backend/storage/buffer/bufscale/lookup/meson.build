@@ -3,6 +3,7 @@
 backend_sources += files(
   'hint_lookup.c',
   'miss_locks.c',
+  'moves.c',
 )
 
 # The scan of fingerprints is written to be vectorized.

@@ -29,7 +29,6 @@
 #ifdef CAN_COLLAPSE
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #endif
 
@@ -114,29 +113,6 @@ try_mincore(void)
 }
 
 /*
- * Would a seccomp filter kill us for a call?  If there is a filter, a child
- * tries the call first.
- */
-static bool
-is_fatal(int (*call) (void))
-{
-	pid_t		child;
-	int			status;
-
-	if (prctl(PR_GET_SECCOMP) <= 0)
-		return false;
-
-	if ((child = fork()) == 0)
-	{
-		/* Leave no core file. */
-		(void) prctl(PR_SET_DUMPABLE, 0UL);
-		(void) call();
-		_exit(0);
-	}
-	return child < 0 || waitpid(child, &status, 0) != child || status != 0;
-}
-
-/*
  * The size of a transparent huge page.  A container may hide the file, and
  * then we assume the usual case: as many pages as a page of pointers maps.
  */
@@ -162,7 +138,7 @@ HugeSystemObstacle(void)
 {
 	char		line[128];
 
-	if (is_fatal(try_madvise))
+	if (SeccompWouldKill(try_madvise))
 		return "the system does not permit MADV_COLLAPSE";
 	if (try_madvise() < 0)
 		return errno == EINVAL ?
@@ -187,7 +163,7 @@ HugeSystemObstacle(void)
 	if (inherited_interleaving())
 		return "the server inherited an interleave memory policy";
 
-	may_call_mincore = !is_fatal(try_mincore);
+	may_call_mincore = !SeccompWouldKill(try_mincore);
 	return NULL;
 }
 

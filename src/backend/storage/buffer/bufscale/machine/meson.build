@@ -2,6 +2,8 @@
 
 backend_sources += files(
   'huge_system.c',
+  'memory_system.c',
   'numa_choice.c',
   'numa_system.c',
+  'seccomp.c',
 )

@@ -34,9 +34,7 @@
 #include <numa.h>
 #include <numaif.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #endif
 
@@ -222,41 +220,34 @@ BufferNumaCurrentNode(void)
 	return cpu < 0 ? BUFFER_NO_NODE : Max(numa_node_of_cpu(cpu), BUFFER_NO_NODE);
 }
 
+/* These calls have no effect, and may well fail. */
+static int
+try_calls(void)
+{
+	(void) syscall(SYS_getcpu, NULL, NULL, NULL);
+	(void) mbind(NULL, 0, MPOL_DEFAULT, NULL, 0, 0);
+	(void) set_mempolicy(MPOL_DEFAULT, NULL, 0);
+	(void) syscall(SYS_sched_setaffinity, 0, 0UL, NULL);
+#ifdef SYS_set_mempolicy_home_node
+	if (topology.confined)
+		(void) syscall(SYS_set_mempolicy_home_node, NULL, 0UL, 0UL, 0UL);
+#endif
+	return 0;
+}
+
 /*
- * Would a seccomp filter kill us for setting a policy or an affinity?  That is
- * what systemd's SystemCallFilter does by default, and stock makes no such call.
- * A process asks once, and its children inherit the answer.
+ * Would a seccomp filter kill us for setting a policy or an affinity?  A process
+ * asks once, and its children inherit the answer.
  */
 static bool
 calls_are_fatal(void)
 {
 	static bool asked = false;
 	static bool fatal = false;
-	pid_t		child;
-	int			status;
 
-	if (asked)
-		return fatal;
+	if (!asked)
+		fatal = SeccompWouldKill(try_calls);
 	asked = true;
-	if (prctl(PR_GET_SECCOMP) <= 0)
-		return fatal;
-
-	if ((child = fork()) == 0)
-	{
-		/* Leave no core file.  The calls have no effect, and may well fail. */
-		(void) prctl(PR_SET_DUMPABLE, 0UL);
-		(void) syscall(SYS_getcpu, NULL, NULL, NULL);
-		(void) mbind(NULL, 0, MPOL_DEFAULT, NULL, 0, 0);
-		(void) set_mempolicy(MPOL_DEFAULT, NULL, 0);
-		(void) syscall(SYS_sched_setaffinity, 0, 0UL, NULL);
-#ifdef SYS_set_mempolicy_home_node
-		if (topology.confined)
-			(void) syscall(SYS_set_mempolicy_home_node, NULL, 0UL, 0UL, 0UL);
-#endif
-		_exit(0);
-	}
-
-	fatal = child < 0 || waitpid(child, &status, 0) != child || status != 0;
 	return fatal;
 }
 

@@ -75,11 +75,11 @@
 #define TRIAL_HALF			(TRIAL_LENGTH / 2)
 
 /* A page is hot if it comes back within this many evictions. */
-#define GHOST_LIFE			(NBuffers + NBuffers / 2)
+#define GHOST_LIFE			(BufferPoolActiveSize() + BufferPoolActiveSize() / 2)
 
 /* See ring_page_should_stay(). */
 #define RING_CREDIT_PER_LOSS	2
-#define MAX_RING_CREDIT			(NBuffers / 16)
+#define MAX_RING_CREDIT			(BufferPoolActiveSize() / 16)
 
 /* What we owe the main hand, or it owes us, is forgotten beyond this. */
 #define MAX_OWED			64
@@ -326,7 +326,7 @@ take_candidate(BufferSearch *search)
 static inline bool
 overdue_are_scarce(void)
 {
-	return BufferBalanceOverdue() <= NBuffers / SCARCE_DIVISOR;
+	return BufferBalanceOverdue() <= BufferPoolActiveSize() / SCARCE_DIVISOR;
 }
 
 /*
@@ -406,8 +406,10 @@ BufferHotColdPageEvicted(int buf_id, uint32 hashcode)
 static bool
 notice_loss(uint32 hashcode)
 {
+	int			size = BufferPoolActiveSize();
+
 	if (!BufferGhostTake(hashcode, BUFFER_GHOST_EARLY,
-						 2 * Min(BufferBalanceOverdue(), NBuffers / 2) + NBuffers / 32))
+						 2 * Min(BufferBalanceOverdue(), size / 2) + size / 32))
 		return false;
 
 	BufferBalanceAdd(BUFFER_LOSSES, 1);
@@ -431,7 +433,7 @@ is_ahead_of_hand(int buf_id)
 		return false;
 
 	part = GetBufferPartition(BufferPartitionOf(buf_id));
-	laps = (double) (buf_id - part->first) / part->nbuffers -
+	laps = (double) (buf_id - part->first) / part->active -
 		(double) (claim->next - claim->first) / (claim->end - claim->first);
 	return (laps < 0 ? laps + 1 : laps) < 0.75;
 }
@@ -595,4 +597,32 @@ BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring, bool extendi
 	/* The record of a page that was dropped has lasted until now. */
 	if (lost || old.lives > 0 || (is_in_force() && !for_ring))
 		BufferBalanceChanged();
+}
+
+/*
+ * The caller has pinned two buffers, and moved a page between them.  A trial
+ * does not follow the page, which then goes by the clock's rule.
+ */
+void
+BufferHotColdPageMoved(int from_id, int to_id)
+{
+	const BufferRecord no_page = {0};
+
+	set_record(to_id, BufferRecords[from_id]);
+	set_record(from_id, no_page);
+}
+
+/* The record of a page that was dropped would otherwise be counted for ever. */
+void
+BufferHotColdBufferRetired(int buf_id)
+{
+	const BufferRecord no_page = {0};
+
+	set_record(buf_id, no_page);
+}
+
+bool
+BufferHotColdPageIsHot(int buf_id)
+{
+	return BufferRecords[buf_id].lives > 0;
 }

@@ -44,7 +44,7 @@
 #include "utils/memutils.h"
 
 /* Rule 1 */
-#define MAX_OVERDUE				(NBuffers / 5)
+#define MAX_OVERDUE				(BufferPoolActiveSize() / 5)
 
 /*
  * Rule 2 counts early evictions.  Gains come in bursts, so each arrival brings
@@ -55,16 +55,16 @@
 #define ALLOWANCE_PER_GAIN		6
 #define ALLOWANCE_PER_LOSS		(-5)
 #define ALLOWANCE_PER_ARRIVAL(usual)	Min(0.01 + 5 * (usual), 0.22)
-#define MAX_ALLOWANCE			(NBuffers / 32.0)
+#define MAX_ALLOWANCE			(BufferPoolActiveSize() / 32.0)
 
 /*
  * Rule 3.  What is forgiven is what a hopeless load goes on losing.  Credit
  * carries a load that gains on the whole through a spell of losses.
  */
 #define FORGIVEN_PER_ARRIVAL	0.005
-#define FIRST_CREDIT			(NBuffers / 32.0)
-#define MAX_CREDIT				(NBuffers / 8.0)
-#define MAX_DEBT				(NBuffers / 4.0)
+#define FIRST_CREDIT			(BufferPoolActiveSize() / 32.0)
+#define MAX_CREDIT				(BufferPoolActiveSize() / 8.0)
+#define MAX_DEBT				(BufferPoolActiveSize() / 4.0)
 
 /*
  * Rule 4 compares two moving averages of the hits per arrival, over so many
@@ -72,24 +72,38 @@
  * trial.  A sample is capped, or one process that seldom misses would drown
  * the others.
  */
-#define RECENT_WINDOW			(NBuffers / 12.0)
-#define USUAL_WINDOW			(NBuffers * 2.5)
+#define RECENT_WINDOW			(BufferPoolActiveSize() / 12.0)
+#define USUAL_WINDOW			(BufferPoolActiveSize() * 2.5)
 #define MAX_HITS_PER_ARRIVAL	32
 #define FEWEST_HITS(usual)		(0.4 * (usual) + 0.05)
 
 /* A batch has so many changes, whatever the number of processes. */
-#define BATCH_SIZE				Min(Max(NBuffers / 256, 16), 128)
+#define BATCH_SIZE				Min(Max(BufferPoolActiveSize() / 128, 16), 128)
 
-/* It ends sooner at this many early evictions, which the others cannot see. */
-#define MAX_PENDING_EARLY		Max(NBuffers / 32 / MaxBackends, 8)
+/* A process begins with shorter ones, so that it gets a grant soon. */
+#define FIRST_BATCH_SIZE		16
+
+/*
+ * The others cannot see the early evictions in a batch, so many processes could
+ * all spend the same allowance.  Instead each takes a "grant" out of it for its
+ * next batch, and gives back what it has not used.  A grant follows the last
+ * batch's use, so little lies idle.  To get started, a process may overdraw its
+ * grant a little while there is allowance.
+ */
+#define MAX_GRANT(used)			Min(2 * (used), BATCH_SIZE / 2)
+#define MAX_OVERDRAFT			8
 
 BufferBalanceControl *BufferBalance = NULL;
 int64		BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
 
+static int	batch_size = FIRST_BATCH_SIZE;
 static int	pending_changes = 0;
 
 /* This process's count of hits, as of its last batch */
 static int64 hits_reported = 0;
+
+/* The early evictions that this batch has been granted */
+static int	grant = 0;
 
 Size
 BufferBalanceShmemSize(void)
@@ -134,7 +148,7 @@ count_buffers(BufferBalanceCounter counter)
 	int64		count = BufferBalanceCount(counter);
 
 	/* What others have pending can take it out of range. */
-	return (int) Max(Min(count, NBuffers), 0);
+	return (int) Max(Min(count, BufferPoolActiveSize()), 0);
 }
 
 int
@@ -154,14 +168,19 @@ BufferBalanceOverdueLimit(void)
 bool
 BufferBalanceAllowsEarly(void)
 {
-	return BufferBalanceCount(BUFFER_EARLY_EVICTIONS) <
-		(int64) pg_atomic_read_u64(&BufferBalance->early_limit);
+	int64		limit = (int64) pg_atomic_read_u64(&BufferBalance->early_limit);
+	int64		used = BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+
+	/* Rules 3 and 4 set the limit to zero, which voids every grant. */
+	if (used < grant)
+		return limit > 0;
+	return used < grant + MAX_OVERDRAFT && BufferBalanceCount(BUFFER_EARLY_EVICTIONS) < limit;
 }
 
 int
 BufferBalanceCold(void)
 {
-	return NBuffers - count_buffers(BUFFER_HOT_BUFFERS);
+	return BufferPoolActiveSize() - count_buffers(BUFFER_HOT_BUFFERS);
 }
 
 /*
@@ -174,7 +193,7 @@ BufferBalanceTarget(void)
 	bool		stopped = pg_atomic_read_u64(&BufferBalance->early_limit) == 0;
 
 	return (int) clamp((double) BufferBalanceCold() + BufferBalanceOverdue() -
-					   (stopped ? 0 : MAX_OVERDUE), 0, NBuffers);
+					   (stopped ? 0 : MAX_OVERDUE), 0, BufferPoolActiveSize());
 }
 
 /*
@@ -183,9 +202,7 @@ BufferBalanceTarget(void)
 void
 BufferBalanceChanged(void)
 {
-	if (++pending_changes >= BATCH_SIZE)
-		BufferBalanceFlush();
-	else if (BufferBalancePending[BUFFER_EARLY_EVICTIONS] >= MAX_PENDING_EARLY)
+	if (++pending_changes >= batch_size)
 		BufferBalanceFlush();
 }
 
@@ -199,14 +216,14 @@ judge_batch(BufferBalanceControl *balance, int64 hits)
 	double		allowance;
 	uint64		limit = 0;
 
-	Assert(arrivals <= BATCH_SIZE && BATCH_SIZE <= USUAL_WINDOW);
+	Assert(arrivals <= batch_size && BATCH_SIZE <= USUAL_WINDOW);
 
 	/* Processes can overdraw the allowance together, but losses cannot. */
-	allowance = balance->allowance + ALLOWANCE_PER_GAIN * gains +
+	allowance = balance->allowance + grant + ALLOWANCE_PER_GAIN * gains +
 		ALLOWANCE_PER_ARRIVAL(balance->usual_gains) * arrivals -
 		BufferBalancePending[BUFFER_EARLY_EVICTIONS];
-	balance->allowance = clamp(allowance + ALLOWANCE_PER_LOSS * losses,
-							   Min(allowance, 0), MAX_ALLOWANCE);
+	allowance = clamp(allowance + ALLOWANCE_PER_LOSS * losses,
+					  Min(allowance, 0), MAX_ALLOWANCE);
 	balance->usual_gains += (gains - balance->usual_gains * arrivals) / USUAL_WINDOW;
 
 	balance->account = clamp(balance->account + gains - losses +
@@ -223,9 +240,16 @@ judge_batch(BufferBalanceControl *balance, int64 hits)
 
 	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
 		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
-			(uint64) Max(balance->allowance, 0);
+			(uint64) Max(allowance, 0);
 	pg_atomic_write_u64(&balance->early_limit, limit);
-	pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
+	if (BufferBalanceInDebt() != (balance->account < 0))
+		pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
+
+	/* A process sends an unfinished batch only when it exits or sleeps. */
+	grant = 0;
+	if (pending_changes >= batch_size)
+		grant = (int) clamp(allowance, 0, MAX_GRANT(BufferBalancePending[BUFFER_EARLY_EVICTIONS]));
+	balance->allowance = allowance - grant;
 }
 
 /*
@@ -241,11 +265,15 @@ BufferBalanceFlush(void)
 
 	SpinLockAcquire(&BufferBalance->lock);
 	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
-		pg_atomic_write_u64(&BufferBalance->counts[i], BufferBalanceCount(i));
+	{
+		if (BufferBalancePending[i] != 0)
+			pg_atomic_write_u64(&BufferBalance->counts[i], BufferBalanceCount(i));
+	}
 	judge_batch(BufferBalance, hits);
 	SpinLockRelease(&BufferBalance->lock);
 
 	memset(BufferBalancePending, 0, sizeof(BufferBalancePending));
+	batch_size = Min(batch_size + pending_changes, BATCH_SIZE);
 	pending_changes = 0;
 	hits_reported += hits;
 }

@@ -49,12 +49,12 @@ typedef struct BufferGhostPlace
 } BufferGhostPlace;
 
 static BufferGhostPlace *BufferGhosts = NULL;
-static uint32 BufferGhostPlaces = 0;
 
+/* With more places than active buffers, ghosts would outlive their epochs. */
 static inline BufferGhostPlace *
 BufferGhostPlaceOf(uint32 hashcode)
 {
-	return &BufferGhosts[((uint64) hashcode * BufferGhostPlaces) >> 32];
+	return &BufferGhosts[((uint64) hashcode * BufferPoolActiveSize()) >> 32];
 }
 
 /* With fewer places, too many losses would go unnoticed. */
@@ -75,7 +75,6 @@ BufferGhostShmemInit(void)
 {
 	bool		found;
 
-	BufferGhostPlaces = place_count();
 	BufferGhosts = ShmemInitStruct("Buffer Ghosts", BufferGhostShmemSize(), &found);
 	BufferNumaInterleave(BufferGhosts, BufferGhostShmemSize());
 
@@ -86,7 +85,7 @@ BufferGhostShmemInit(void)
 static inline int
 epoch_length(void)
 {
-	return Max(NBuffers / EPOCHS_PER_POOL, 1);
+	return Max(BufferPoolActiveSize() / EPOCHS_PER_POOL, 1);
 }
 
 static inline uint32

@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "storage/bufscale_lookup.h"
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_policy_hotcold.h"
 
@@ -29,6 +30,9 @@ const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES] = {
 		.guess_victim = BufferHotColdGuessVictim,
 		.page_came_in = BufferHotColdPageCameIn,
 		.page_evicted = BufferHotColdPageEvicted,
+		.page_moved = BufferHotColdPageMoved,
+		.buffer_retired = BufferHotColdBufferRetired,
+		.page_is_hot = BufferHotColdPageIsHot,
 		.flush = BufferBalanceFlush,
 		.prefetch_page = BufferGhostPrefetch,
 	},
@@ -61,5 +65,35 @@ BufferPoliciesFlush(void)
 	{
 		if (BufferPolicies[i].flush != NULL)
 			BufferPolicies[i].flush();
+	}
+}
+
+/*
+ * Move a page as BufferMovePage() does, together with its mark for keeping and
+ * all that the policies know about it.
+ */
+bool
+BufferPoliciesMovePage(BufferDesc *from, BufferDesc *to)
+{
+	if (!BufferMovePage(from, to, BufferKeepUnmark))
+		return false;
+
+	if (BufferKeep->active)
+		BufferKeepPageCameIn(to);
+	for (int i = 0; i < NUM_BUFFER_POLICIES; i++)
+	{
+		if (BufferPolicies[i].page_moved != NULL)
+			BufferPolicies[i].page_moved(from->buf_id, to->buf_id);
+	}
+	return true;
+}
+
+void
+BufferPoliciesBufferRetired(int buf_id)
+{
+	for (int i = 0; i < NUM_BUFFER_POLICIES; i++)
+	{
+		if (BufferPolicies[i].buffer_retired != NULL)
+			BufferPolicies[i].buffer_retired(buf_id);
 	}
 }

@@ -53,7 +53,7 @@ BufferFreeListShmemSize(void)
 
 /*
  * BufferManagerShmemInit() has chained all buffers in order.  We cut that
- * chain at the end of each partition.
+ * chain after the active buffers of each partition.
  */
 void
 BufferFreeListShmemInit(void)
@@ -72,11 +72,11 @@ BufferFreeListShmemInit(void)
 	{
 		const BufferPartition *part = GetBufferPartition(i);
 		BufferFreeList *list = GetBufferFreeList(i);
-		BufferDesc *last = GetBufferDescriptor(part->first + part->nbuffers - 1);
+		BufferDesc *last = GetBufferDescriptor(part->first + part->active - 1);
 
 		SpinLockInit(&list->mutex);
 		list->head = part->first;
-		list->nfree = part->nbuffers;
+		list->nfree = part->active;
 		pg_atomic_init_u64(&list->allocations, 0);
 		last->freeNext = FREENEXT_END_OF_LIST;
 	}
@@ -138,7 +138,7 @@ static inline double
 free_share(int partno)
 {
 	return (double) *(volatile int *) &GetBufferFreeList(partno)->nfree /
-		GetBufferPartition(partno)->nbuffers;
+		GetBufferPartition(partno)->active;
 }
 
 /* Returns the list to try first.  A run goes to the fullest on home's node. */
@@ -159,7 +159,7 @@ choose_list(void)
 		if (GetBufferPartition(i)->node == node && free_share(i) > free_share(chosen))
 			chosen = i;
 	}
-	run_left = Min(GetBufferPartition(chosen)->nbuffers / RUNS_PER_PARTITION, MAX_RUN);
+	run_left = Min(GetBufferPartition(chosen)->active / RUNS_PER_PARTITION, MAX_RUN);
 	return chosen;
 }
 
@@ -220,4 +220,26 @@ BufferFreeListPut(BufferDesc *buf)
 			pg_atomic_fetch_add_u32(&BufferFreeLists->nonempty, 1);
 	}
 	SpinLockRelease(&list->mutex);
+}
+
+/*
+ * Make a partition's list anew, of the empty buffers among its first so many.
+ * Otherwise one miss might have to discard any number of retired ones.
+ */
+void
+BufferFreeListRebuild(int partno, int length)
+{
+	BufferFreeList *list = GetBufferFreeList(partno);
+	int			first = GetBufferPartition(partno)->first;
+
+	for (int left = *(volatile int *) &list->nfree; left > 0; left--)
+		(void) list_pop(list);
+
+	for (int id = first + length - 1; id >= first; id--)
+	{
+		BufferDesc *buf = GetBufferDescriptor(id);
+
+		if ((pg_atomic_read_u32(&buf->state) & (BM_TAG_VALID | BUF_REFCOUNT_MASK)) == 0)
+			BufferFreeListPut(buf);
+	}
 }

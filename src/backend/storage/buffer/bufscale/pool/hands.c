@@ -24,6 +24,9 @@
  * The same rule takes a process out of a partition that is all hot or all
  * pinned, in the middle of a search.
  *
+ * A change of the pool's size sets all hands back together, which keeps them
+ * level.
+ *
  * Within a node there is no margin.  It would gain no locality, and hands that
  * move in bursts overtake the background writer.
  *
@@ -38,17 +41,14 @@
 
 #include "miscadmin.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_pool_size.h"
 
 /*
- * Ticks that are claimed but not yet used make the order of inspection
- * inexact, so a claim is at most the process's share of the pool.  But most
- * connections are idle or unused, so the share counts as at least this.
- */
-#define MIN_SHARE			16
-
-/*
- * A claim is also at most one part in this many of the partition.  A hand that
- * moves in large steps overtakes the background writer now and then.
+ * A claim is at most one part in this many of the partition.  Ticks that are
+ * claimed but not yet used make the order of inspection inexact, and a hand
+ * that moves in large steps overtakes the background writer now and then.
+ * The number of connections plays no part: the more there are, the more a
+ * small claim would cost.
  */
 #define CLAIMS_PER_LAP		256
 
@@ -113,6 +113,7 @@ BufferHandsShmemInit(void)
 		return;
 
 	pg_atomic_init_u64(&BufferHands->allocations_reported, 0);
+	SpinLockInit(&BufferHands->resize_lock);
 	for (int i = 0; i < count; i++)
 	{
 		for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)
@@ -122,12 +123,35 @@ BufferHandsShmemInit(void)
 		pg_atomic_init_u64(&victim_counters[i], 0);
 }
 
+/*
+ * Set the partitions' active lengths.  The ticks so far would no longer come to
+ * equal laps, so all hands start again from zero.  A claim that was taken before
+ * is used up as ever: it may name retired buffers, which are passed over.
+ */
+void
+BufferHandsResize(const int *lengths)
+{
+	SpinLockAcquire(&BufferHands->resize_lock);
+	BufferSizeSetActive(lengths);
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)
+		{
+			uint64		ticks = pg_atomic_exchange_u64(&BufferHands->partitions[i].hands[hand], 0);
+
+			if (hand == BUFFER_MAIN_HAND)
+				BufferHands->earlier_ticks += ticks;
+		}
+	}
+	SpinLockRelease(&BufferHands->resize_lock);
+}
+
 static inline double
 laps_of(int partno, BufferHand hand)
 {
 	uint64		ticks = pg_atomic_read_u64(&BufferHands->partitions[partno].hands[hand]);
 
-	return (double) (int64) ticks / GetBufferPartition(partno)->nbuffers;
+	return (double) (int64) ticks / GetBufferPartition(partno)->active;
 }
 
 /*
@@ -176,23 +200,22 @@ BufferHandClaim(BufferHand hand)
 	BufferClaim *claim = &BufferClaims[hand];
 	int			partno = choose_partition(hand);
 	const BufferPartition *part = GetBufferPartition(partno);
+	int			size = part->active;
 	int64		nticks;
 	uint64		ticks;
 
 	Assert(claim->left == 0);
 
-	nticks = Max(part->nbuffers / CLAIMS_PER_LAP, 1);
+	nticks = Max(size / CLAIMS_PER_LAP, 1);
 	nticks = Min(nticks, BUFFER_HAND_MAX_CLAIM);
-	nticks = Min(nticks, Max(NBuffers / MaxBackends, MIN_SHARE));
 	nticks = Max(Min(nticks, claim->total / CLAIM_RAMP), 1);
 
 	ticks = pg_atomic_fetch_add_u64(&BufferHands->partitions[partno].hands[hand], nticks);
 
 	/* A claim can run past the end of the partition, and then wraps. */
-	claim->partno = partno;
 	claim->first = part->first;
-	claim->end = part->first + part->nbuffers;
-	claim->next = part->first + (int) (ticks % part->nbuffers);
+	claim->end = part->first + size;
+	claim->next = part->first + (int) (ticks % size);
 	claim->left = (int) nticks;
 	claim->total += nticks;
 }
@@ -279,8 +302,11 @@ BufferHandsTotalTicks(void)
 {
 	uint64		ticks = 0;
 
+	SpinLockAcquire(&BufferHands->resize_lock);
+	ticks += BufferHands->earlier_ticks;
 	for (int i = 0; i < BufferPartitions->count; i++)
 		ticks += BufferHandPosition(i);
+	SpinLockRelease(&BufferHands->resize_lock);
 	return ticks;
 }
 

@@ -164,6 +164,7 @@ BufferNumaLayout(BufferPartitionRegistry *registry, int nbuffers,
 		{
 			part->first = first;
 			part->nbuffers = (int) (left / parts_left);
+			part->active = part->nbuffers;
 			part->node = nodes[i].id;
 			first += part->nbuffers;
 			left -= part->nbuffers;

@@ -79,6 +79,7 @@ BufferPartitionLayout(BufferPartitionRegistry *registry,
 	int			first = 0;
 
 	registry->count = partition_count(requested, nbuffers, nnodes);
+	registry->active = nbuffers;
 
 	for (int i = 0; i < registry->count; i++)
 	{
@@ -87,6 +88,7 @@ BufferPartitionLayout(BufferPartitionRegistry *registry,
 
 		part->first = first;
 		part->nbuffers = end - first;
+		part->active = end - first;
 		part->node = -1;
 		Assert(part->nbuffers > 0);
 		first = end;

@@ -26,6 +26,7 @@
 
 #include "miscadmin.h"
 #include "storage/bufscale_lookup.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch_scan.h"
 #include "utils/memdebug.h"
 #include "utils/rel.h"
@@ -117,14 +118,15 @@ line_pointer_address(const PageData *page, OffsetNumber offset)
 static pg_always_inline ItemIdData
 peek_line_pointer(const PageData *page, OffsetNumber offset)
 {
-	const volatile ItemIdData *address = line_pointer_address(page, offset);
+	uint32		word;
 	ItemIdData	lp;
 
 	/* The buffer manager tells Valgrind that such a read is a mistake. */
 #ifdef USE_VALGRIND
 	VALGRIND_DISABLE_ERROR_REPORTING;
 #endif
-	lp = *address;
+	word = BufferMemoryPeek(line_pointer_address(page, offset));
+	memcpy(&lp, &word, sizeof(lp));
 #ifdef USE_VALGRIND
 	VALGRIND_ENABLE_ERROR_REPORTING;
 #endif

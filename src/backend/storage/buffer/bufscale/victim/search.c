@@ -31,6 +31,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufscale_hotpage.h"
+#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_victim.h"
 
 /* Step 3 draws this many buffers at a time, until one of them will do ... */
@@ -72,17 +73,6 @@ run_policy(BufferSearch *search)
 	return buf;
 }
 
-/* Most victims lie under the main hand, which spares us looking. */
-static inline int
-partition_of_victim(int buf_id)
-{
-	const BufferClaim *claim = &BufferClaims[BUFFER_MAIN_HAND];
-
-	if (buf_id >= claim->first && buf_id < claim->end)
-		return claim->partno;
-	return BufferPartitionOf(buf_id);
-}
-
 /*
  * Lock a buffer and count it as a victim, unless it has to stay.  A use since we
  * last saw it does not save it; a pin does.
@@ -110,10 +100,14 @@ settle(BufferSearch *search)
 	return buf != NULL && try_to_take(search, buf, false) ? buf : NULL;
 }
 
+/* Draw one of the active buffers. */
 static int
 random_buffer(void)
 {
-	return (int) pg_prng_uint64_range(&pg_global_prng_state, 0, NBuffers - 1);
+	int			any = (int) pg_prng_uint64_range(&pg_global_prng_state, 0, NBuffers - 1);
+	const BufferPartition *part = GetBufferPartition(BufferPartitionOf(any));
+
+	return part->first + (any - part->first) % part->active;
 }
 
 /* Step 3.  The hands may stand in a long run of buffers that cannot go. */
@@ -146,10 +140,17 @@ search_pool(BufferSearch *search, bool last_resort)
 	for (int i = 0; i < NBuffers; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(buf_id);
+		int			retired = BufferSizeRetiredRun(buf_id);
 
 		if (try_to_take(search, buf, last_resort))
 			return buf;
 
+		/* Under a high ceiling, most buffers lie beyond the extents. */
+		if (retired > 0)
+		{
+			i += retired - 1;
+			buf_id += retired - 1;
+		}
 		if (++buf_id == NBuffers)
 			buf_id = 0;
 	}
@@ -202,7 +203,7 @@ BufferSearchVictim(uint32 *buf_state)
 	BufferDesc *buf = run_policy(&search);
 
 	if (likely(buf != NULL))
-		BufferCountVictim(partition_of_victim(buf->buf_id));
+		BufferCountVictim(BufferPartitionOf(buf->buf_id));
 	else if ((buf = cut_short(&search)) == NULL)
 		return NULL;
 

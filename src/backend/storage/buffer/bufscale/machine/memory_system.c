@@ -1,0 +1,208 @@
+/*-------------------------------------------------------------------------
+ *
+ * memory_system.c
+ *	  Takes shared memory from the kernel, and gives it back.
+ *
+ * To "commit" memory is to have the kernel provide its pages now, rather than at
+ * the first touch.  For reserved huge pages that turns a shortage into an error
+ * code, where a touch would raise SIGBUS.  For ordinary pages it does not help:
+ * the kernel would sooner kill a process than refuse.  So we also read how much
+ * memory there is to spare.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/backend/storage/buffer/bufscale/machine/memory_system.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+#include "storage/bufscale_machine.h"
+#include "storage/fd.h"
+
+#ifdef __linux__
+
+/* The C library's headers may be older than the kernel. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE	23
+#endif
+
+/*
+ * Processes need private memory too, so we leave them this part of the machine
+ * or control group, but at most so many bytes.
+ */
+#define RESERVE_DIVISOR		16
+#define MAX_RESERVE			(INT64CONST(1) << 30)
+
+/* Where one version of control groups has the numbers for a group */
+typedef struct MemoryGroupFiles
+{
+	const char *controller;		/* as in a line of /proc/self/cgroup */
+	const char *root;
+	const char *limit;
+	const char *usage;
+	const char *cache[2];		/* keys in memory.stat */
+} MemoryGroupFiles;
+
+static const MemoryGroupFiles group_versions[] = {
+	{"::", "/sys/fs/cgroup", "memory.max", "memory.current",
+	{"active_file ", "inactive_file "}},
+	{":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+	{"total_active_file ", "total_inactive_file "}},
+};
+
+/* Returns the number in the line of a file that begins with key, or -1. */
+static int64
+read_number(const char *directory, const char *name, const char *key)
+{
+	char		line[MAXPGPATH];
+	FILE	   *file;
+	long long	number = -1;
+
+	snprintf(line, sizeof(line), "%s/%s", directory, name);
+	if ((file = AllocateFile(line, "r")) == NULL)
+		return -1;
+	while (fgets(line, sizeof(line), file) != NULL)
+	{
+		if (strncmp(line, key, strlen(key)) == 0 &&
+			sscanf(line + strlen(key), "%lld", &number) == 1)
+			break;
+	}
+	FreeFile(file);
+	return number;
+}
+
+static inline int64
+less_reserve(int64 available, int64 total)
+{
+	return Max(available - Min(total / RESERVE_DIVISOR, MAX_RESERVE), 0);
+}
+
+/*
+ * What a control group and all above it can spare.  In a container the group's
+ * own directory may be missing, and then the root stands for it.
+ */
+static int64
+group_spare(const MemoryGroupFiles *files, const char *group)
+{
+	char		directory[MAXPGPATH];
+	int64		spare = PG_INT64_MAX;
+
+	snprintf(directory, sizeof(directory), "%s%s", files->root, group);
+	for (; strlen(directory) >= strlen(files->root); *strrchr(directory, '/') = '\0')
+	{
+		int64		limit = read_number(directory, files->limit, "");
+		int64		used;
+
+		if (limit < 0)
+			continue;
+
+		/* The kernel's cache of files counts as used, but gives way. */
+		used = read_number(directory, files->usage, "");
+		for (int i = 0; i < lengthof(files->cache); i++)
+			used -= read_number(directory, "memory.stat", files->cache[i]);
+		spare = Min(spare, less_reserve(limit - Max(used, 0), limit));
+	}
+	return spare;
+}
+
+/*
+ * How many bytes of ordinary pages this process can take without starving the
+ * machine or its control group, or PG_INT64_MAX if the system does not tell.
+ */
+int64
+MemorySystemSpare(void)
+{
+	int64		available = read_number("/proc", "meminfo", "MemAvailable:");
+	int64		total = read_number("/proc", "meminfo", "MemTotal:");
+	int64		spare = available < 0 ? PG_INT64_MAX : less_reserve(available * 1024, total * 1024);
+	FILE	   *file = AllocateFile("/proc/self/cgroup", "r");
+	char		line[MAXPGPATH];
+
+	if (file == NULL)
+		return spare;
+
+	/* A line is like "0::/path" or "4:memory:/path". */
+	while (fgets(line, sizeof(line), file) != NULL)
+	{
+		const char *rest = line + strspn(line, "0123456789");
+
+		line[strcspn(line, "\n")] = '\0';
+		for (int i = 0; i < lengthof(group_versions); i++)
+		{
+			const MemoryGroupFiles *files = &group_versions[i];
+			int			length = strlen(files->controller);
+			int64		in_group;
+
+			if (strncmp(rest, files->controller, length) != 0)
+				continue;
+			in_group = group_spare(files, rest + length);
+			spare = Min(spare, in_group);
+		}
+	}
+	FreeFile(file);
+	return spare;
+}
+
+Size
+MemorySystemPageSize(void)
+{
+	return sysconf(_SC_PAGESIZE);
+}
+
+/*
+ * Commit whole memory pages, and leave their contents alone.  Returns 0 or an
+ * errno: ENOMEM for a shortage, and ENOSYS if the kernel cannot do it, which
+ * takes Linux 5.14.
+ */
+int
+MemorySystemCommit(char *start, Size size)
+{
+	if (madvise(start, size, MADV_POPULATE_WRITE) == 0)
+		return 0;
+	return errno == EINVAL ? ENOSYS : errno == EFAULT ? ENOMEM : errno;
+}
+
+/*
+ * Take whole memory pages away from all processes, and free them.  Returns 0 or
+ * an errno.  They stay mapped, and a touch would bring in pages of zeros.
+ */
+int
+MemorySystemRelease(char *start, Size size)
+{
+	return madvise(start, size, MADV_REMOVE) == 0 ? 0 : errno;
+}
+
+#else							/* !__linux__ */
+
+int64
+MemorySystemSpare(void)
+{
+	return PG_INT64_MAX;
+}
+
+Size
+MemorySystemPageSize(void)
+{
+	return BLCKSZ;
+}
+
+int
+MemorySystemCommit(char *start, Size size)
+{
+	return ENOSYS;
+}
+
+int
+MemorySystemRelease(char *start, Size size)
+{
+	return ENOSYS;
+}
+
+#endif							/* __linux__ */

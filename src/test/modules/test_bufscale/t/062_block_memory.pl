@@ -1,0 +1,50 @@
+# Copyright (c) 2026, the bufscale contributors
+
+# The memory of retired buffers can be committed and released, and that of the
+# others is left alone.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use BufscaleTest;
+use Test::More;
+
+plan skip_all => 'memory is given back only on Linux' if $^O ne 'linux';
+
+my ($ceiling, $size) = (4096, 601);
+my $node = start_node(
+	"shared_buffers = $ceiling
+bufscale.pool_size = $size
+bufscale.partitions = 3
+huge_pages = off");
+my $in_memory = 'SELECT test_bufscale_retired_in_memory()';
+
+# This leaves dirty pages next to every edge of the retired buffers.
+sql($node, 'CREATE TABLE t (n int, pad text)');
+sql($node,
+	"INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(1, 5000) i");
+
+like(
+	sql($node, 'SELECT test_bufscale_commit_blocks(1::bigint << 50)'),
+	qr/^It needs \d+ MB more, and the system can spare \d+ MB/,
+	'more than the machine has is refused');
+cmp_ok(sql($node, $in_memory), '<', $ceiling / 20, 'and nothing is taken');
+
+is(sql($node, 'SELECT test_bufscale_commit_blocks(1)'), '', 'a little is granted');
+SKIP:
+{
+	skip 'the kernel cannot commit memory', 1 if sql($node, $in_memory) == 0;
+	is(sql($node, $in_memory), $ceiling - $size, 'and is then in memory');
+}
+
+sql($node, 'SELECT test_bufscale_release_blocks()');
+cmp_ok(sql($node, $in_memory), '<', $ceiling / 20,
+	'released memory is gone, and a peek does not bring it back');
+is(sql($node, 'SELECT count(*), sum(n) FROM t'),
+	'5000|12502500', 'the pages in use are unharmed');
+is_consistent($node, 'after a release');
+
+done_testing();
