@@ -44,6 +44,12 @@ def settings_of(args: Namespace, names: Sequence[str]) -> dict[str, dict[str, st
     return settings
 
 
+def has_header(install: Install, name: str) -> bool:
+    """Whether a server has the patch that adds this header."""
+    headers = process.output([install.program("pg_config"), "--includedir-server"])
+    return Path(headers, name).exists()
+
+
 def copy_module(name: str, home: Path) -> None:
     """Copy the sources of a server module in bench/ to where it can be built and loaded."""
     shutil.copytree(paths.REPO / "bench" / name, home, copy_function=shutil.copyfile)

@@ -12,11 +12,6 @@
 #include "utils/builtins.h"
 #include "utils/wait_event.h"
 
-/* Stock has the freelists of a hash table in the table's header. */
-#if __has_include("utils/hash_freelist.h")
-#include "utils/hash_freelist.h"
-#endif
-
 #define ANSWER(...)		PG_RETURN_TEXT_P(cstring_to_text(psprintf(__VA_ARGS__)))
 
 /* Returns the number of the array's element in which a line begins, or -1. */
@@ -75,15 +70,6 @@ sharing_describe(PG_FUNCTION_ARGS)
 		if ((char *) TYPEALIGN_DOWN(LINE_SIZE, GetPGProcByNumber(n)->sem) == line)
 			ANSWER("semaphore\t%d", n);
 	}
-
-#ifdef HASH_MAX_FREELISTS
-	foreach_ptr(HashFreeListsTable, table, hash_freelists_tables())
-	{
-		if ((n = element_at(line, table->freelists->lists, sizeof(HashFreeListPadded),
-							table->freelists->nlists)) >= 0)
-			ANSWER("freelist\t%s\t%d", table->name, n);
-	}
-#endif
 
 	PG_RETURN_TEXT_P(cstring_to_text(""));
 }

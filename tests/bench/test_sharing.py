@@ -69,6 +69,10 @@ class Sharing(unittest.TestCase):
                               and line["structure"] != "Buffer Descriptors")
                           for side in ("baseline", "patched"))
         self.assertLess(patched, stock / 10)
+        # Each miss takes an entry from a freelist and puts one back, under that list's spinlock.
+        for count in counts.values():
+            writes = count["structures"]["Shared Buffer Lookup Table freelists"]["writes"]
+            self.assertTrue(7 < writes / count["reads"] < 12, writes / count["reads"])
 
 
 if __name__ == "__main__":

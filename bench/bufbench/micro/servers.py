@@ -30,8 +30,7 @@ _SETTINGS = {"shared_preload_libraries": "bufmicro", "fsync": "off", "autovacuum
 
 
 def has_hints(install: Install) -> bool:
-    headers = process.output([install.program("pg_config"), "--includedir-server"])
-    return Path(headers, "storage/buf_hints.h").exists()
+    return command.has_header(install, "storage/buf_hints.h")
 
 
 def sparse_file(path: Path, pages: int) -> None:

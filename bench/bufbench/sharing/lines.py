@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
+from .. import command
 from ..client import Session, literal
 
 SHARERS = 3  # two neighbours in an array may share a line, however many backends there are
 
 _BUFFER_MANAGER = re.compile(r"Buffer|Shared Buffer|Keep |Checkpoint BufferIds")
 _HASH_TABLE = re.compile(r"(?i).*(hash|Lookup Table|ShmemIndex)")
-_STOCK_FREELISTS = 32 * 24  # the bytes at the start of the header of stock's hash tables
+# Stock packs a hash table's freelists into its header. The series pads them, and puts them after.
+_FREELISTS, _LOOKUP_FREELISTS, _PACKED_SIZE, _PADDED_SIZE = 32, 128, 24, 128
 _PURPOSES = {"Buffer Strategy Status": "clock hand and freelist", "Buffer Clocks": "clock hands",
              "Buffer Split": "counts of hot and cold"}
 
@@ -58,6 +60,7 @@ class Namer:
 
     def __init__(self, session: Session, module: Path) -> None:
         self._session = session
+        self._padded = command.has_header(session.cluster.install, "utils/hash_freelist.h")
         session.ask("CREATE FUNCTION pg_temp.describe(int8) RETURNS text STRICT LANGUAGE C "
                     f"AS {literal(str(module))}, 'sharing_describe'")
         rows = [row.split("|", 2) for row in session.ask(
@@ -73,8 +76,12 @@ class Namer:
             return "the segment's header", f"byte {offset}"
         (size, name), within = self._allocations[index], offset - self._starts[index]
         if _HASH_TABLE.fullmatch(name):
-            if within < min(size, _STOCK_FREELISTS):
-                return f"{name} freelists", f"byte {within} of the header"
+            first, each, count = 0, _PACKED_SIZE, _FREELISTS
+            if self._padded:
+                first, each = size, _PADDED_SIZE
+                count = _LOOKUP_FREELISTS if "Lookup" in name else _FREELISTS
+            if 0 <= (number := (within - first) // each) < count:
+                return f"{name} freelists", f"list {number}"
             return f"{name} entries", f"byte {within}"
         if within >= size:
             return "hash entries added since start-up", f"byte {offset}"
@@ -94,8 +101,6 @@ class Namer:
             return "Buffer Descriptors", self._page(*words) if with_page else ""
         if kind == "lock":
             return f"{words[0]} lock", words[1] and f"number {words[1]}"
-        if kind == "freelist":
-            return f"{words[0]} freelists", f"list {words[1]}"
         if kind:
             return {"proc": "PGPROC", "semaphore": "semaphores"}[kind], f"process {words[0]}"
         return self._allocation(offset)
