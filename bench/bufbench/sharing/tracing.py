@@ -26,7 +26,7 @@ MOST_LINES = 100  # of the busiest, in the result file
 # Work is measured in the milliseconds that it would take untraced, by the workload's own account.
 _TRACED_MS = 600  # of all clients together
 _SETTLING_MS = 30  # of each backend before it is traced: its caches fill, and its claims grow
-_WARMING_MS, _MOST_WARMING_RUNS = 1000, 30
+_WARMING_MS, _MOST_WARMING_RUNS = 2500, 12  # one run is enough for hot pages to be noticed
 _TURNOVERS = 3  # of a pool that the data does not fit, for the policy to settle
 
 _PGBENCH = r"""\set bufbench_begun :bufbench_begun + 1
