@@ -213,11 +213,12 @@ class InternalsTest(ForeignTestCase):
             SELECT FROM dblink('{name}', $$BEGIN;
                 DECLARE c CURSOR FOR SELECT id FROM t WHERE ctid = '(7,1)'; FETCH c$$) r (id int);
             """ for name in "abc")
-        self.assertEqual(self.server.sql(f"""
+        seen = self.server.sql(f"""
             {cursors} {pins}
             SELECT probe_discard('t', 7), probe_pins('t', 7, false);
-            SELECT probe_pins('t', 7, true); {pins}""").split(),
-            ["2", "f|2", "4", "3"])  # the mark's two pins; then three cursors and the probe
+            SELECT probe_pins('t', 7, true); {pins}""")
+        # First the mark's two pins; then those of three cursors, with and without the probe's.
+        self.assertEqual(seen.split(), ["2", "f|2", "4", "3"])
 
     def test_all_procs_lists_every_process(self) -> None:
         self.wait_for(self.server, """(

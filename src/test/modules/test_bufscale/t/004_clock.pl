@@ -147,6 +147,17 @@ is( sql(
 					FROM generate_series(0, 19999) b OFFSET 16500) s) s}),
 	64,
 	'claims have their full size with 1000 connections allowed');
+
+# It does shrink if others move the hand by whole laps meanwhile.
+is( sql(
+		$node, q{
+		SELECT max((ticks - earlier) % 16384)
+		FROM (SELECT ticks, lag(ticks) OVER () AS earlier
+			  FROM (SELECT test_bufscale_read('big', b), test_bufscale_advance_hand(0, 16384),
+						   test_bufscale_sync_start() AS ticks
+					FROM generate_series(0, 19999) b OFFSET 16500) s) s}),
+	16,
+	'but are small in a process that has little part in a lap');
 $node->append_conf('postgresql.conf', 'max_connections = 10');
 
 # Recovery and single-user mode

@@ -47,6 +47,11 @@ $advice = advice_after($node, reads(20, "CASE i % 4 WHEN 0 THEN i / 4 ELSE 0 END
 advice_is($advice, { 1 => 0.25 }, 0.02, 'new pages');
 is($advice->{4}, '', 'a size that has yet to fill has no ratio');
 
+# So low a ratio might pass for none, but it is all that even small sizes miss.
+$node->restart;
+is( advice_after($node, reads(10, "CASE i % 60 WHEN 0 THEN i / 60 ELSE 0 END"))->{1},
+	'', 'models that fill slowly have no ratios');
+
 advice_is(advice_after($node, reads(70, "random() * 1.5 * $POOL")),
 	uniform(1.5, 1), 0.03, 'after a change to a uniform load');
 

@@ -42,14 +42,12 @@
 #define MIN_PERIOD_REQUESTS	4096
 
 /*
- * These count periods.  The models start empty, so the window leaves out the
- * first half of their life, or of LONGEST_WARM_UP.  Until there are enough
- * periods it is shorter than SHORTEST_WINDOW.
+ * These count periods.  The window leaves out the warm-up, but no more than the
+ * first half of the models' life.  At first it is shorter than SHORTEST_WINDOW.
  */
 #define FIRST_WINDOW		4
 #define SHORTEST_WINDOW		16
 #define LONGEST_WINDOW		1024
-#define LONGEST_WARM_UP		64
 
 /*
  * A "swing" is the difference between a model's ratios in two successive runs of
@@ -62,9 +60,13 @@
 
 /*
  * A model that is still filling misses more than it will.  Its ratio counts all
- * the same if it is this low, or after LONGEST_WARM_UP.
+ * the same if it is negligible, by itself or beside that of the smallest model.
+ * It also counts if the model has had its chance to fill: the smallest has missed
+ * so many times its size.  The "warm-up" lasts until that is so for all.
  */
-#define NEGLIGIBLE_RATIO	0.02
+#define NEGLIGIBLE_RATIO	0.0005
+#define NEGLIGIBLE_SHARE	0.05
+#define CHANCES_TO_FILL		2
 
 /* A ratio is published as a whole number of these parts, plus one. */
 #define RATIO_PARTS			1e9
@@ -95,6 +97,7 @@ static MemoryContext context = NULL;
 static int	modelled_size = -1; /* positive while there are models */
 static BufferAdviceCounts totals;
 static int64 periods;
+static int64 warm_up_periods;
 
 /* The totals at the end of each of the latest periods; see counts_before(). */
 static BufferAdviceCounts *history;
@@ -140,7 +143,7 @@ start_afresh(int pool_size)
 	}
 
 	memset(&totals, 0, sizeof(totals));
-	periods = 0;
+	periods = warm_up_periods = 0;
 	modelled_size = pool_size;
 }
 
@@ -150,6 +153,12 @@ counts_before(int age)
 {
 	Assert(age <= LONGEST_WINDOW && age <= periods);
 	return &history[(periods - age) % (LONGEST_WINDOW + 1)];
+}
+
+static inline bool
+could_have_filled(int model, const BufferAdviceCounts *counts)
+{
+	return counts->misses[0] >= CHANCES_TO_FILL * BufferModels[model].buffers;
 }
 
 static void
@@ -165,6 +174,7 @@ count_batch(const BufferSampleBatch *batch)
 		totals.misses[i] = BufferModels[i].counted_misses / BufferSampleRate(modelled_size);
 		totals.full[i] = BufferModels[i].has_evicted;
 	}
+	warm_up_periods += !could_have_filled(BUFFER_ADVICE_SIZES - 1, counts_before(0));
 	periods++;
 	*counts_before(0) = totals;
 }
@@ -179,11 +189,21 @@ model_ratio(int model, int older, int newer)
 	return Min((to->misses[model] - from->misses[model]) / (to->requests - from->requests), 1);
 }
 
-/* Is this difference in a model's ratio more than its usual swings explain? */
+/*
+ * Do a model's ratios in the two parts of a window differ by more than chance and
+ * its usual swings explain?  Between low ratios, less than SLIGHT_DIFFERENCE can
+ * mean several times the reads.
+ */
 static bool
-is_change(int model, double difference)
+is_change(int model, int window, int newer_part)
 {
-	double		swing = (difference - SLIGHT_DIFFERENCE) / TOLERATED_SWINGS;
+	double		older = model_ratio(model, window, newer_part);
+	double		newer = model_ratio(model, newer_part, 0);
+	double		higher = Max(older, newer);
+	double		samples = BufferSampleRate(modelled_size) *
+		(counts_before(newer_part)->requests - counts_before(window)->requests);
+	double		slight = Min(SLIGHT_DIFFERENCE, higher / 4 + 3 * sqrt(higher / samples));
+	double		swing = (fabs(older - newer) - slight) / TOLERATED_SWINGS;
 	int			oldest = (int) Min(periods, LONGEST_WINDOW);
 	int			votes = 0;
 
@@ -201,7 +221,7 @@ is_change(int model, double difference)
 static int
 choose_window(void)
 {
-	int			longest = (int) Min(periods - Min(periods, LONGEST_WARM_UP) / 2, LONGEST_WINDOW);
+	int			longest = (int) Min(periods - Min(warm_up_periods, periods / 2), LONGEST_WINDOW);
 	int			window = Min(SHORTEST_WINDOW, longest);
 
 	while (window < longest)
@@ -210,7 +230,7 @@ choose_window(void)
 
 		for (int i = 0; i < BUFFER_ADVICE_SIZES; i++)
 		{
-			if (is_change(i, fabs(model_ratio(i, doubled, window) - model_ratio(i, window, 0))))
+			if (is_change(i, doubled, window))
 				return window;
 		}
 		window = doubled;
@@ -260,7 +280,8 @@ publish(void)
 	for (int i = 0; i < BUFFER_ADVICE_SIZES; i++)
 	{
 		ratios[i] = model_ratio(i, window, 0);
-		known[i] = from->full[i] || periods >= LONGEST_WARM_UP || ratios[i] <= NEGLIGIBLE_RATIO;
+		known[i] = from->full[i] || could_have_filled(i, from) || window == LONGEST_WINDOW ||
+			ratios[i] <= Max(NEGLIGIBLE_RATIO, NEGLIGIBLE_SHARE * ratios[0]);
 	}
 	calibrate(ratios, (to->true_misses - from->true_misses) / requests);
 

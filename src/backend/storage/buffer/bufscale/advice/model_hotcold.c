@@ -368,7 +368,10 @@ BufferModelHotColdCameIn(BufferModel *model, int frame, uint32 page, bool extend
 		.bufclass = for_ring ? BUFFER_RING : BUFFER_PLAIN,.seen = 1
 	};
 	if (bufscale_replacement != BUFSCALE_REPLACEMENT_HOTCOLD)
+	{
+		state->changes = 0;
 		return false;
+	}
 
 	lost = !extending && take_ghost(model, page, BUFFER_GHOST_EARLY,
 									2 * Min(state->overdue, size / 2) + size / 32);

@@ -45,7 +45,7 @@
 #define CATCH_UP_SLOTS		(SHORTEST_STRETCH / 4)
 
 /*
- * The writer is woken when so many slots are in use.  That cuts a cycle short,
+ * The writer is woken when so many slots are in use.  That can cut a cycle short,
  * but THE BUDGET keeps it rare.  From hibernation it may be woken much sooner.
  */
 #define WAKEUP_SLOTS		(QUEUE_SLOTS / 2)

@@ -131,7 +131,11 @@ begin_batch(void)
 		full_samples = Max((int) (rate * REQUESTS_PER_BATCH), MIN_BATCH_SAMPLES);
 		full_requests = (uint32) (BATCH_PATIENCE * full_samples / rate);
 
-		/* Even the smallest model still has a page after so few others. */
+		/*
+		 * Even the smallest model still has a page after so few others.  That
+		 * leaves out what other processes ask for meanwhile, so with very
+		 * many of them the small models hit too often.
+		 */
 		repeat_distance = (int) (rate * pool_size / 32);
 		Assert(full_samples <= BUFFER_BATCH_MAX_SAMPLES);
 	}
@@ -192,7 +196,7 @@ void
 BufferSampleScan(uint32 key, BlockNumber block, BlockNumber nblocks)
 {
 	/* A shorter scan has no ring in a pool of an eighth of the size either. */
-	if (key < threshold && nblocks > batch.pool_size / 32)
+	if (key < threshold && block != InvalidBlockNumber && nblocks > batch.pool_size / 32)
 	{
 		scan_notes[block % SCAN_NOTES].key = key;
 		scan_notes[block % SCAN_NOTES].nblocks = nblocks;
@@ -280,4 +284,7 @@ BufferSampleDrop(SMgrRelation *rels, int nrels)
 
 		add_sample(sample);
 	}
+
+	/* The session may now be idle for long. */
+	BufferSampleFlush();
 }

@@ -89,7 +89,12 @@
  * next batch, and gives back what it has not used.  A grant follows the last
  * batch's use, so little lies idle.  To get started, a process may overdraw its
  * grant a little while there is allowance.
+ *
+ * A grant expires once GRANT_LIFE more early evictions have been published.  So
+ * however many processes sleep on theirs, the valid ones add up to at most
+ * about twice that.
  */
+#define GRANT_LIFE				MAX_OVERDUE
 #define MAX_GRANT(used)			Min(2 * (used), BATCH_SIZE / 2)
 #define MAX_OVERDRAFT			8
 
@@ -104,6 +109,9 @@ static int64 hits_reported = 0;
 
 /* The early evictions that this batch has been granted */
 static int	grant = 0;
+
+/* The shared count of early evictions at which the grant expires */
+static int64 grant_expiry = 0;
 
 Size
 BufferBalanceShmemSize(void)
@@ -170,11 +178,13 @@ BufferBalanceAllowsEarly(void)
 {
 	int64		limit = (int64) pg_atomic_read_u64(&BufferBalance->early_limit);
 	int64		used = BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+	int64		count = BufferBalanceCount(BUFFER_EARLY_EVICTIONS);
+	int			valid = count - used < grant_expiry ? grant : 0;
 
-	/* Rules 3 and 4 set the limit to zero, which voids every grant. */
-	if (used < grant)
+	/* Rules 3 and 4 set the limit to zero, which suspends every grant. */
+	if (used < valid)
 		return limit > 0;
-	return used < grant + MAX_OVERDRAFT && BufferBalanceCount(BUFFER_EARLY_EVICTIONS) < limit;
+	return used < valid + MAX_OVERDRAFT && count - valid < limit;
 }
 
 int
@@ -238,18 +248,19 @@ judge_batch(BufferBalanceControl *balance, int64 hits)
 		balance->usual_hits += (sample - balance->usual_hits) * arrivals / USUAL_WINDOW;
 	}
 
-	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
-		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
-			(uint64) Max(allowance, 0);
-	pg_atomic_write_u64(&balance->early_limit, limit);
-	if (BufferBalanceInDebt() != (balance->account < 0))
-		pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
-
 	/* A process sends an unfinished batch only when it exits or sleeps. */
 	grant = 0;
 	if (pending_changes >= batch_size)
 		grant = (int) clamp(allowance, 0, MAX_GRANT(BufferBalancePending[BUFFER_EARLY_EVICTIONS]));
+	grant_expiry = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) + GRANT_LIFE;
 	balance->allowance = allowance - grant;
+
+	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
+		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
+			(uint64) Max(balance->allowance, 0);
+	pg_atomic_write_u64(&balance->early_limit, limit);
+	if (BufferBalanceInDebt() != (balance->account < 0))
+		pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
 }
 
 /*
@@ -259,6 +270,15 @@ void
 BufferBalanceFlush(void)
 {
 	int64		hits = pgBufferUsage.shared_blks_hit - hits_reported;
+
+	/* With nothing to report, there may still be a grant to give back. */
+	if (grant > 0 && pending_changes == 0)
+	{
+		SpinLockAcquire(&BufferBalance->lock);
+		BufferBalance->allowance += grant;
+		SpinLockRelease(&BufferBalance->lock);
+		grant = 0;
+	}
 
 	if (pg_memory_is_all_zeros(BufferBalancePending, sizeof(BufferBalancePending)))
 		return;

@@ -49,9 +49,6 @@
 
 #define NUM_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
 
-/* This is NULL where peeks need not be announced. */
-BufferPeekSlot *BufferPeekSlots = NULL;
-
 static Size page_size;
 
 bool

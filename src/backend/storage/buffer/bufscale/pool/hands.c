@@ -44,11 +44,16 @@
 #include "storage/bufscale_pool_size.h"
 
 /*
- * A claim is at most one part in this many of the partition.  Ticks that are
- * claimed but not yet used make the order of inspection inexact, and a hand
- * that moves in large steps overtakes the background writer now and then.
- * The number of connections plays no part: the more there are, the more a
- * small claim would cost.
+ * Ticks that are claimed but not yet used make the order of inspection
+ * inexact, so a claim is at most the process's "share": the ticks that it has
+ * lately used in a lap.  Connections that are idle or unused do not lower that.
+ * Very many busy ones do, so the share counts as at least this.
+ */
+#define MIN_SHARE			16
+
+/*
+ * A claim is also at most one part in this many of the partition.  A hand that
+ * moves in large steps overtakes the background writer now and then.
  */
 #define CLAIMS_PER_LAP		256
 
@@ -192,6 +197,26 @@ choose_partition(BufferHand hand)
 }
 
 /*
+ * Returns the size of a claim that is about to be made, cut down to the share;
+ * see MIN_SHARE.  The hands are level, so any of them tells the laps.
+ */
+static int64
+limit_to_share(BufferHand hand, int partno, int64 nticks)
+{
+	static double last_laps[NUM_BUFFER_HANDS];
+	static int64 last_nticks[NUM_BUFFER_HANDS];
+	double		laps = laps_of(partno, hand);
+	double		elapsed = laps - last_laps[hand];
+
+	if (nticks > MIN_SHARE && nticks * elapsed > last_nticks[hand])
+		nticks = Max((int64) (last_nticks[hand] / elapsed), MIN_SHARE);
+
+	last_laps[hand] = laps;
+	last_nticks[hand] = nticks;
+	return nticks;
+}
+
+/*
  * Claim more ticks.
  */
 void
@@ -209,6 +234,7 @@ BufferHandClaim(BufferHand hand)
 	nticks = Max(size / CLAIMS_PER_LAP, 1);
 	nticks = Min(nticks, BUFFER_HAND_MAX_CLAIM);
 	nticks = Max(Min(nticks, claim->total / CLAIM_RAMP), 1);
+	nticks = limit_to_share(hand, partno, nticks);
 
 	ticks = pg_atomic_fetch_add_u64(&BufferHands->partitions[partno].hands[hand], nticks);
 

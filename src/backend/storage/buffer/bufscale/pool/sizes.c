@@ -59,6 +59,9 @@ int			bufscale_pool_size = 0;
 
 BufferSizeControl *BufferSizes = NULL;
 
+/* block_memory.c sets this, but only where peeks need to be announced. */
+BufferPeekSlot *BufferPeekSlots = NULL;
+
 /* The least size that is allowed, or 0 until shared memory is set up */
 static int	smallest_size = 0;
 
