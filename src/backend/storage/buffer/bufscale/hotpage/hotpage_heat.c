@@ -60,7 +60,8 @@
 /* A small pool uses fewer buckets, so that at most one buffer in 64 is marked. */
 #define BUFFERS_PER_BUCKET	(64 * ENTRIES_PER_BUCKET)
 
-#define MAX_IDLE_SECONDS	5
+/* A buffer with 50 hits a second seldom goes so long without a sample. */
+#define MAX_IDLE_SECONDS	10
 
 /* An entry is free if it has no heat and is not marked. */
 typedef struct HotPageEntry
