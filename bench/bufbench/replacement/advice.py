@@ -161,7 +161,8 @@ def table(points: Sequence[Point]) -> report.Table:
                      *(f"{point.actual:.3f} " + ("  NULL" if point.advised is None else
                                                  f"{point.advised - point.actual:+.3f}")
                        for point in ours),
-                     *(f"{of(known):.3f}" if known else "" for of in (statistics.mean, max))])
+                     *([f"{statistics.mean(known):.3f}", f"{max(known):.3f}"] if known
+                       else ["", ""])])
     return report.Table("advice", rows, "For each multiple of the pool, the miss ratio of a "
                         "server of that size after a warm-up, and the error of the advice that "
                         "the pool gave at the end of its load.")
@@ -191,8 +192,8 @@ def main() -> None:
                           references, args)
 
         points: list[Point] = []
-        run.record.update(finished=False, summary=points, sides={
-            build.name: {**build.describe(), "settings": settings[build.name]}})
+        run.record.update(finished=False, summary=points)
+        run.record["sides"] = {build.name: {**build.describe(), "settings": settings[build.name]}}
         for case in run.steps(chosen, lambda case: f"{case.load}, {case.pool_pages:,} pages"):
             points += checker.check(case)
         run.record["finished"] = True
