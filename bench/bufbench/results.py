@@ -1,4 +1,4 @@
-"""results.json: what a run has measured so far. docs/benchmark.md has its format."""
+"""results.json: what a run has measured so far. docs/results.md has its format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The figures that follow from the turns, and their tables."""
+"""The figures that follow from the turns, and their tables.
+
+Within a block, drop and truncate take the median cycle, and the replays the mean. A speed-up pairs
+the two servers' turns of one block.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""What can be timed. A case has the name of its load in bench/micro/."""
+"""What can be timed. A case has the name of its load in bench/micro/.
+
+Each backend stays on one CPU and touches its pages before it is timed, which excludes page faults.
+A quarter of a turn's length runs unmeasured before the turn. In the random visits and lookups each
+choice depends on the previous result, so the CPU cannot overlap operations.
+
+hit-random covers 95% of the pool. tags-dense is the control for the other tags cases. The cases
+with a small pool have at most 128MB, and miss draws from 64 times as many pages. The relations are
+in no catalog; those that are read are hard links to one sparse file, which both servers share.
+
+In the lookup cases, stock has dynahash with its hash function and 128 locks. The patched server has
+BufferTagHash, the hints, and the tag in a 64-byte descriptor; a lost hint, an absent tag and a
+writer pay for the locked table too. cds_lfht has the QSBR flavour, BufferTagHash, two buckets a key
+and no resizing. It runs in the threads of a program of its own, which never gets huge pages.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""The loads. Their sizes and lengths are multiples of the pool's pages."""
+"""The loads. Their sizes and lengths are multiples of the pool's pages.
+
+A synthetic reference is a function of the seed and its position, so all sides get the same ones.
+Several backends take positions one at a time from a shared cursor, so a working set moves for all
+of them at once. Their interleaving differs between runs.
+
+The SQL loads are counted by pg_stat_io, for relations. Each repetition has a fresh copy of the data
+and its own seed, which the sides share. "misses" are the pages read. "written" are those that any
+process wrote, from a checkpoint after the warm-up to the end of a final one. In WRITES no
+checkpoint follows the warm-up, since that would leave clean victims. "backend_share" is the pages
+that client backends wrote over their victims, clean or dirty. "tps" comes from one short run of
+each side, so it shows only a gross loss.
+"""
 
 from __future__ import annotations
 
