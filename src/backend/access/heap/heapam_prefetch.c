@@ -9,7 +9,8 @@
  * steps of bufscale_prefetch_scan.h early enough that neither has to.
  *
  * A sequential scan takes step 1 three pages ahead, step 2 two pages ahead,
- * and step 3 for the next page.
+ * and step 3 for the next page.  It fetches one row at a time: several at once
+ * are no faster, and count(*) gains nothing from any.
  *
  * A bitmap scan takes pages from its bitmap early, a batch at a time, and
  * holds three batches in a queue.  Each time that it has used one up, a new

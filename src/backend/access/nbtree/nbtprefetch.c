@@ -13,6 +13,7 @@
  *
  * All of this follows from the scan's position.  We keep no state, so nothing
  * needs doing when a scan turns round, restores a mark or starts again.
+ * Larger batches, or more of them, gain next to nothing.
  *
  * Copyright (c) 2026, the bufscale contributors
  *

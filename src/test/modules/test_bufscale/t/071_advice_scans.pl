@@ -23,8 +23,9 @@ sparse_table($node, 'report', int(0.45 * $POOL));
 # Without a ring the scans flush the pages of the lookups, and with one they
 # come in slowly.
 my $lookups = reads(0.5, "random() * 0.2 * $POOL");
-advice_is_real($node, "SELECT count(*) FROM report; $lookups;" x 25,
+my $advice = advice_is_real($node, "SELECT count(*) FROM report; $lookups;" x 25,
 	[ 0.25, 0.5, 2 ], 0.04, 'scans with and without a ring');
+advice_is($advice, { 2 => 0 }, 0.005, 'without a ring the first scan loads the table');
 
 # Each round fills a table of a row to a page, and frees its buffers again.
 sql($node,

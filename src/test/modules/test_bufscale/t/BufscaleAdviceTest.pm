@@ -73,6 +73,7 @@ sub advice_is
 
 # Run a load twice in fresh servers of the pool's size and of some multiples.
 # The advice of the first must agree with the second run in the others.
+# Returns that advice.
 sub advice_is_real
 {
 	my ($node, $load, $sizes, $tolerance, $name) = @_;
@@ -93,8 +94,9 @@ sub advice_is_real
 		) =~ /(.*)\z/;
 	}
 	restart_with($node, $POOL, 0);
-	advice_is(advice_after($node, "$load; $load"), \%real, $tolerance, $name);
-	return;
+	my $advice = advice_after($node, "$load; $load");
+	advice_is($advice, \%real, $tolerance, $name);
+	return $advice;
 }
 
 1;

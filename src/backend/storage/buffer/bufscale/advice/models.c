@@ -278,6 +278,7 @@ drop_relation(uint32 relation)
 
 	dlist_foreach_modify(iter, &relation_lists[relation % RELATION_LISTS])
 	{
+		/* cppcheck-suppress nullPointer */
 		BufferModelPage *page = dlist_container(BufferModelPage, link, iter.cur);
 		int			left = page->relation == relation ? page->nmodels : 0;
 

@@ -49,6 +49,9 @@
  * comes back at the next locked hit.  A page's hint is added, restored and
  * removed under its mapping lock, so no hint outlives its page.
  *
+ * A process keeps no cache of its last pages in front of the hints.  That gains
+ * a few percent at most, as does inlining the search of its private pins.
+ *
  * Copyright (c) 2026, the bufscale contributors
  *
  * IDENTIFICATION
