@@ -1,7 +1,8 @@
 """The Debian package.
 
-It has no maintainer script and no file outside two directories of its own, so installing or
-removing it cannot touch another PostgreSQL or a cluster.
+Its files lie in two directories of its own, but for the links to its command and to its hook.
+Its one maintainer script only reads, so installing or removing it cannot touch another PostgreSQL
+or a cluster.
 """
 
 from __future__ import annotations
@@ -16,11 +17,17 @@ from typing import Sequence
 
 from .. import build, files, packages, paths, process, source
 from ..cli import Failure, say
+from ..switch import layout
 from . import features
 
 NAME = "bufscale-18"
-PREFIX = Path("/usr/lib/bufscale/18")
+PREFIX = layout.PREFIX
 DOCS = Path("/usr/share/doc") / NAME
+COMMAND = Path("/usr/bin/bufscale-cluster")
+HOOK = Path("/etc/postgresql-common/pg_upgradecluster.d") / NAME
+
+_HERE = Path(__file__).parent
+_SCRIPTS = PREFIX / "share/scripts"
 
 # postgresql-common makes the account postgres and the socket directory. The server's headers
 # include those of the suggested libraries.
@@ -32,14 +39,14 @@ Maintainer: {maintainer}
 Installed-Size: {kilobytes}
 Depends: {depends}
 Recommends: postgresql-common
-Suggests: gcc, make, libc6-dev, libicu-dev, libkrb5-dev, libssl-dev
+Suggests: clang, gcc, make, libc6-dev, libicu-dev, libkrb5-dev, libssl-dev
 Section: database
 Priority: optional
 Description: PostgreSQL {postgres} with a buffer manager that scales
  The server, its client programs, contrib and the files for building
  extensions, in {prefix}. It runs the data directories of stock
- PostgreSQL 18. Installing it starts nothing and changes no cluster: see
- {docs}/docs/operating.md.
+ PostgreSQL 18. Installing it starts nothing and changes no cluster: that is
+ for bufscale-cluster. See {docs}/docs/operating.md.
 """
 
 
@@ -52,13 +59,42 @@ def require_packages(flags: Sequence[str] = ()) -> None:
                      packages.program("dpkg-shlibdeps", "dpkg-dev"))
 
 
+def _pgxs(content: files.Content) -> files.Content:
+    """Makefile.global, changed so that an extension can be built where there is no clang."""
+    return content._replace(data=re.sub(
+        rb"(?m)^with_llvm\s*= yes$", b"with_llvm = $(if $(wildcard /usr/bin/clang),yes,no)",
+        content.data))
+
+
+def stage_tools(root: Path) -> None:
+    """Lay out the command, the hook and the launcher under `root`."""
+    def put(path: Path, content: files.Content) -> None:
+        files.write(root / path.relative_to("/"), content)
+
+    library = _HERE.parent
+    for module in (*(library / name for name in ("__init__.py", "cli.py", "process.py")),
+                   *library.glob("switch/*.py")):
+        put(_SCRIPTS / module.relative_to(library.parent), files.Content(module.read_bytes()))
+    for link, script in ((COMMAND, library.parent / COMMAND.name), (HOOK, _HERE / "upgrade-hook")):
+        # The distribution's Python, which must leave no compiled files that dpkg does not know.
+        text = b"#!/usr/bin/python3 -BEs\n" + script.read_bytes().partition(b"\n")[2]
+        put(_SCRIPTS / script.name, files.Content(text, executable=True))
+        put(link, files.Content(os.fsencode(_SCRIPTS / script.name), link=True))
+    put(layout.LAUNCHER, files.Content((_HERE / "launcher.sh").read_bytes(), executable=True))
+
+
 def _stage(built: build.Build, root: Path) -> None:
     """Lay out the package's files under `root`."""
     prefix, docs = root / PREFIX.relative_to("/"), root / DOCS.relative_to("/")
     for name in files.listing(built.install.prefix):
         # Without the manifest, `scripts/build --prefix` refuses to write over the package.
         if name != build.MANIFEST and (content := files.read(built.install.prefix / name)):
+            if name.endswith("pgxs/src/Makefile.global"):
+                content = _pgxs(content)
             files.write(prefix / name, build.relocated(name, content, PREFIX))
+    stage_tools(root)
+    files.copy(paths.REPO / "monitoring", ("queries.yaml", "alerts.yaml"),
+               prefix / "share/monitoring")
     manual = ["README.md", *(f"docs/{name}" for name in files.listing(paths.REPO / "docs"))]
     files.copy(paths.REPO, manual, docs)
     licences = (paths.REPO / "LICENSE", built.source_dir / "COPYRIGHT")
@@ -93,10 +129,13 @@ def _describe(root: Path, version: str, postgres: str, architecture: str) -> Non
                   f"<{os.environ.get('DEBEMAIL') or 'bufscale@localhost'}>")
     control = _CONTROL.format(
         name=NAME, version=version, architecture=architecture, maintainer=maintainer,
-        kilobytes=size // 1024 + 1, depends=", ".join([*_libraries(root), "tzdata"]),
+        kilobytes=size // 1024 + 1,
+        depends=", ".join([*_libraries(root), "python3 (>= 3.9)", "tzdata"]),
         postgres=postgres, prefix=PREFIX, docs=DOCS)
     (root / "DEBIAN/control").write_text(control, encoding="utf-8")
     (root / "DEBIAN/md5sums").write_text("".join(sums), encoding="utf-8")
+    files.write(root / "DEBIAN/prerm",
+                files.Content((_HERE / "prerm.sh").read_bytes(), executable=True))
 
 
 def make(series: str, out: Path, given: Path | None = None, flags: Sequence[str] = ()) -> Path:
