@@ -1,10 +1,11 @@
-"""scripts/package, on a fake PostgreSQL. The stage `package` installs the real one."""
+"""scripts/package, on a fake PostgreSQL. The stages of `package` install the real one."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import unittest
 from pathlib import Path
@@ -22,6 +23,8 @@ more:
 \tcp $(top)/src/include/pg_config_manual.h config.status $(prefix)/lib
 \techo prefix=/usr/local/pgsql > $(prefix)/lib/libpq.pc
 \tln -s libpq.pc $(prefix)/lib/link
+\tmkdir -p $(prefix)/lib/pgxs/src
+\tprintf 'with_llvm\\t= yes\\n' > $(prefix)/lib/pgxs/src/Makefile.global
 """
 
 
@@ -72,8 +75,12 @@ class Archive(Project):
 @unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs dpkg-dev")
 class Deb(Project):
     def make(self, *flags: str) -> Path:
-        write_files(self.bin, dict.fromkeys(("cc", "bison", "flex", "pkg-config", "perl", "msgfmt"),
-                                            "#!/bin/sh\n"))
+        write_files(self.bin, dict.fromkeys(("cc", "bison", "flex", "pkg-config", "perl",
+                                             "dpkg-checkbuilddeps"), "#!/bin/sh\n"))
+        # The fake has none of the files that the real patch changes.
+        write_files(self.repo, {"monitoring/alerts.yaml": "",
+                                "scripts/bufscale/package/distribution-files.patch":
+                                new_file_patch("src/distribution.h", "")})
         postgres = fake_postgres()
         postgres["GNUmakefile.in"] += INSTALL
         postgres.update({"COPYRIGHT": "Theirs\n",
@@ -87,21 +94,28 @@ class Deb(Project):
     def dpkg(self, action: str, *arguments: str | Path) -> str:
         return subprocess.check_output(["dpkg-deb", action, self.deb, *arguments], text=True)
 
-    def test_it_keeps_to_its_own_directories_and_runs_no_script(self) -> None:
+    def test_it_keeps_to_its_own_directories_and_runs_no_script_as_it_is_installed(self) -> None:
         prefix = self.make()
         self.assertRegex(self.deb.name, r"^bufscale-18_1\.4\+pg18\.6_\w+\.deb$")
         self.assertRegex(self.dpkg("--field", "Depends"), r"^libc6 \(>= ")
-        self.assertEqual(sorted(os.listdir(self.root / "root/DEBIAN")), ["control", "md5sums"])
+        self.assertEqual(sorted(os.listdir(self.root / "root/DEBIAN")),
+                         ["control", "md5sums", "prerm"])
         for line in self.dpkg("--contents").splitlines():
             self.assertRegex(line, r"^(drwxr-xr-x root/root |(-rw.r-.r-.|lrwxrwxrwx) root/root .* "
-                                   r"\./usr/(lib/bufscale/18|share/doc/bufscale-18)/)")
+                                   r"\./(usr/(lib/bufscale/18/|share/doc/bufscale-18/|"
+                                   r"bin/bufscale-cluster ->)|etc/.*\.d/bufscale-18 ->))")
+        self.assertIn("exit status", subprocess.check_output(
+            [sys.executable, "-EsB", prefix / "share/scripts/bufscale-cluster", "-h"], text=True))
+        self.assertTrue((prefix / "share/monitoring/alerts.yaml").exists())
+        self.assertIn("wildcard", (prefix / "lib/pgxs/src/Makefile.global").read_text())
         self.assertEqual((prefix / "bin/postgres").read_text(), "our bufmgr\nstock lock\n")
         self.assertEqual((prefix / "lib/libpq.pc").read_text(), "prefix=/usr/lib/bufscale/18\n")
         self.assertIn("/var/run/postgresql", (prefix / "lib/pg_config_manual.h").read_text())
         self.fails("did not install", "build", "--prefix", prefix)
 
     def test_features_can_be_added_and_taken_away(self) -> None:
-        flags = (self.make("--without-ssl", "--with-llvm") / "lib/config.status").read_text()
-        for wanted in ("lz4", "zstd", "libxml", "liburing", "libnuma", "llvm"):
+        prefix = self.make("--without-ssl", "--without-tcl", "--disable-nls", "--with-bonjour")
+        flags = (prefix / "lib/config.status").read_text()
+        for wanted in ("lz4", "zstd", "libxml", "liburing", "libnuma", "llvm", "perl", "bonjour"):
             self.assertIn(f"--with-{wanted}\n", flags)
-        self.assertNotIn("ssl", flags)
+        self.assertNotRegex(flags, "ssl|tcl|nls")

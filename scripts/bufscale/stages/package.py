@@ -1,19 +1,17 @@
-"""The package stage: the .deb as an operator meets it, in a fresh root of this distribution."""
+"""The stage package-install: the .deb as an operator meets it, in a fresh root of this distribution."""
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from .. import apt_source, build, files, packages, paths, process
+from .. import apt_source, build, files, paths, process
 from ..cli import Failure, say
 from ..package import command, deb
-from . import postgres
-from .runner import Skip, call
+from . import postgres, roots
+from .runner import Skip
 
-_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _STOCK = Path("/opt/stock")
 _DATA = "/srv/data"
 _THEIRS = ("etc/postgresql", "etc/postgresql-common", "etc/alternatives", "var/lib/postgresql",
@@ -28,6 +26,8 @@ _FEATURES = (
     "enumvals @> '{io_uring}' FROM pg_settings WHERE name = 'io_method'",
     "setting LIKE '%--with-libnuma%' FROM pg_config WHERE name = 'CONFIGURE'",
     "timezone('Asia/Tokyo', timestamptz '2000-01-01 00:00Z') = '2000-01-01 09:00'",
+    "pg_jit_available()",
+    "count(*) = 3 FROM pg_language WHERE lanname IN ('plperl', 'plpython3u', 'pltcl')",
     "count(*) > 0 FROM bufscale_partitions",
 )
 
@@ -39,57 +39,20 @@ _EXTENSION = {
 }
 
 
-def _obstacle() -> str | None:
-    if not shutil.which("dpkg-deb"):
-        return "a .deb can be made only on Debian and its like"
-    if os.geteuid() != 0 or not process.succeeds(["unshare", "--mount", "--pid", "--net", "true"]):
-        return "debootstrap and chroot need root, with the right to make namespaces"
-    return None
-
-
 def prepare() -> None:
-    if not _obstacle():
+    if not roots.obstacle():
         postgres.prepare()
         deb.require_packages()
-        packages.require(packages.program("debootstrap"))
+        roots.prepare()
 
 
-def _contained(*arguments: str | Path, network: bool) -> process.Command:
-    """No mount and no process outlives such a command, so the root can be removed."""
-    return ["unshare", "--mount", "--pid", "--kill-child", "--ipc", *([] if network else ["--net"]),
-            *arguments]
-
-
-class _Root:
-    """A minimal installation of the distribution."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def bootstrap(self) -> None:
-        _, codename, mirror = apt_source.distribution()
-        cache = paths.cache_dir() / "debootstrap"
-        cache.mkdir(exist_ok=True)
-        call(_contained("debootstrap", "--variant=minbase", f"--cache-dir={cache}", codename,
-                        self.path, mirror, network=True))
-
-    def run(self, script: str, network: bool = False) -> str:
-        say(f"root# {script}")
-        result = process.run(_contained(
-            "chroot", self.path, "env", "-i", f"PATH={_PATH}", "DEBIAN_FRONTEND=noninteractive",
-            *(f"{name}={os.environ[name]}" for name in ("http_proxy", "https_proxy")
-              if name in os.environ),
-            "sh", "-ec", f"mount -t proc proc /proc; mount -t tmpfs shm /dev/shm; {script}",
-            network=network))
-        say(result.stdout + result.stderr)
-        return result.stdout.strip()
-
-    def install(self, *names: str) -> None:
-        self.run(f"apt-get install -qy --no-install-recommends {' '.join(names)}", network=True)
+class _Root(roots.Root):
+    """One with a data directory that is not Debian's."""
 
     def as_postgres(self, prefix: Path, script: str) -> str:
         return self.run(process.show(["runuser", "-u", "postgres", "--", "env",
-                                      f"PATH={prefix}/bin:{_PATH}", "sh", "-ec", script]))
+                                      f"PATH={prefix}/bin:{roots.PATH}",
+                                      "sh", "-ec", script]))
 
     def serve(self, prefix: Path, script: str) -> str:
         """Run a script while the server under `prefix` runs on the data directory."""
@@ -103,19 +66,21 @@ class _Root:
             raise Failure(f"the server in {prefix} answered {answers.split()} to {conditions}.")
 
     def snapshot(self) -> dict[str, dict[str, files.Content]]:
-        return {directory: files.read_all(self.path / directory) for directory in _THEIRS}
+        return {directory: {name: content
+                            for name, content in files.read_all(self.path / directory).items()
+                            if Path("/", directory, name) != deb.HOOK}
+                for directory in _THEIRS}
 
 
 def _try(root: _Root, package: Path, stock: Path, version: str) -> None:
     shutil.copy(package, root.path / "tmp/ours.deb")
     shutil.copytree(stock, f"{root.path}{_STOCK}", symlinks=True)
-    files.write(root.path / "usr/sbin/policy-rc.d",  # apt must start no server
-                files.Content(b"#!/bin/sh\nexit 101\n", executable=True))
 
     say("Its dependencies alone must supply every library, and libpq must be its own.")
     root.install("/tmp/ours.deb")
     root.run(f"ldd {deb.PREFIX}/bin/* {deb.PREFIX}/lib/*.so >/tmp/ldd; "
              "if grep 'not found' /tmp/ldd || dpkg -s libpq5; then exit 1; fi")
+    root.run(f"{deb.COMMAND} --help; ls {deb.PREFIX}/share/monitoring/queries.yaml")
     root.run(f"dpkg --purge {deb.NAME}")
 
     say("It must leave the distribution's PostgreSQL, and a cluster made by stock, alone.")
@@ -134,6 +99,8 @@ def _try(root: _Root, package: Path, stock: Path, version: str) -> None:
     make = f"PATH={deb.PREFIX}/bin:$PATH make -C /tmp/probe"
     root.run(f"{make} install")
     root.serve(deb.PREFIX, "pgbench -c 4 -t 250; psql -Xc \"CREATE EXTENSION bufscale; "
+                           "CREATE EXTENSION plperl; CREATE EXTENSION plpython3u; "
+                           "CREATE EXTENSION pltcl; "
                            "CREATE FUNCTION probe() RETURNS int LANGUAGE c AS 'probe'\"")
     root.expect(deb.PREFIX, *_FEATURES, f"bufscale_version() = '{version}'",
                 "probe() = setting::int FROM pg_settings WHERE name = 'shared_buffers'")
@@ -150,7 +117,7 @@ def _try(root: _Root, package: Path, stock: Path, version: str) -> None:
 
 
 def trial() -> None:
-    if obstacle := _obstacle():
+    if obstacle := roots.obstacle():
         raise Skip(obstacle)
     version = command.series_version()
     stock = build.ensure_build(build.BuildSpec(patched=False)).install.prefix
@@ -158,5 +125,5 @@ def trial() -> None:
     with tempfile.TemporaryDirectory(prefix="package-", dir=paths.cache_dir()) as scratch:
         package = deb.make(version, Path(scratch))
         root = _Root(Path(scratch) / "root")
-        root.bootstrap()
+        root.bootstrap(apt_source.distribution().codename)
         _try(root, package, stock, version)

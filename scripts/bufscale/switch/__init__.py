@@ -4,8 +4,8 @@ The package installs this directory with cli.py and process.py, so it imports no
 of the scripts. Each file uses only those above it:
 
     layout.py        where the package and the distribution keep things
-    installation.py  a PostgreSQL's programs, and the files that its server would find
     instance.py      a data directory, and the server that runs on it
+    installation.py  a PostgreSQL's programs, and the files that its server would find
     memory.py        whether the machine can hold what bufscale.pool_size leaves unused
     checks.py        what would break if another installation served an instance
     selection.py     the option in pg_ctl.conf that makes a cluster run bufscale

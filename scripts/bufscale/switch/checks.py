@@ -136,7 +136,7 @@ class _Comparison:
         newest = max(running, self.old.release)
         if not self.going_back and (layout.DISTRIBUTION_BIN / "pg_config").exists() and (
                 layout.DISTRIBUTION_BIN / "postgres").exists():
-            newest = max(newest, Installation(layout.DISTRIBUTION_BIN).release)
+            newest = max(newest, Installation(layout.DISTRIBUTION_BIN, self.instance).release)
         if self.new.release < newest:
             name = "{}.{}".format(*newest)
             yield Finding(not self.going_back, "older minor release",

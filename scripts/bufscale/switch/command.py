@@ -104,7 +104,11 @@ def _runs_ours(instance: Instance) -> bool:
 
 def _status(cluster: debian.Cluster) -> None:
     server, ours = cluster.instance.postmaster(), _runs_ours(cluster.instance)
-    notes = [f"runs {'bufscale' if ours else 'stock'} ({server.program})" if server else "stopped"]
+    notes = ["stopped"]
+    if server:
+        title = Installation(server.program.parent, cluster.instance).title
+        notes = [f"runs {'bufscale' if ours or 'bufscale' in title else 'stock'} "
+                 f"({server.program})"]
     if server and server.replaced:
         notes.append("an update awaits a restart")
     if cluster.under_patroni:
@@ -119,7 +123,8 @@ def _status(cluster: debian.Cluster) -> None:
 def _check(name: str, instance: Instance, old: Path, new: Path, going_back: bool) -> bool:
     """Print the findings, and return whether none is a problem. `old` is for a stopped server."""
     server = instance.postmaster()
-    before, after = Installation(server.program.parent if server else old), Installation(new)
+    before = Installation(server.program.parent if server else old, instance)
+    after = Installation(new, instance)
     print(f"{name}: from {before.title} to {after.title}", flush=True)
     findings = checks.compare(instance, before, after, going_back)
     for finding in findings:

@@ -179,7 +179,8 @@ class Cluster:
             say(f"{self.name}: waiting for the old server to stop")
             problem = self._stop("fast", float("inf"))
         else:
-            problem = self._stop("fast", timeout) and self._stop("immediate", timeout)
+            problem = (self._stop("fast", timeout) and self._stop("immediate", timeout)
+                       and self._kill(timeout))
         return problem or self._start(old, float("inf"), [])
 
     def _answers(self) -> bool:
@@ -208,6 +209,17 @@ class Cluster:
         while server := self.instance.postmaster():
             if server.status != "stopping" or time.monotonic() > deadline:
                 return f"the server did not stop. {said}".strip()
+            time.sleep(_POLL_SECONDS)
+        return None
+
+    def _kill(self, timeout: float) -> str | None:
+        """A server that is stuck early in its start takes no other signal."""
+        deadline = time.monotonic() + timeout
+        while server := self.instance.postmaster():
+            if time.monotonic() > deadline:
+                return f"process {server.pid} does not end"
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(server.pid, signal.SIGKILL)
             time.sleep(_POLL_SECONDS)
         return None
 

@@ -8,9 +8,9 @@ import shlex
 from pathlib import Path
 from typing import Iterable
 
-from .. import process
 from ..cli import Failure
 from . import layout
+from .instance import Instance
 
 
 def _first(candidates: Iterable[Path]) -> Path | None:
@@ -20,18 +20,19 @@ def _first(candidates: Iterable[Path]) -> Path | None:
 class Installation:
     """The lookups follow the server's rules, and return None where it would find nothing."""
 
-    def __init__(self, bindir: Path) -> None:
+    def __init__(self, bindir: Path, instance: Instance) -> None:
+        """The programs run as the owner of `instance`, who may have chosen them."""
         self.bindir = bindir
         for program in ("postgres", "pg_config"):
             if not os.access(bindir / program, os.X_OK):
                 raise Failure(f"there is no {bindir / program}. Install it first.")
-        banner = process.output([bindir / "postgres", "--version"])
+        banner = instance.run([bindir / "postgres", "--version"]).stdout
         if not (match := re.search(r"\(PostgreSQL\) ((\d+)(?:\.(\d+))?.*)", banner)):
             raise Failure(f"{bindir}/postgres is not PostgreSQL: it says {banner!r}.")
         self.title = f"PostgreSQL {match[1]}"
         self.release = (int(match[2]), int(match[3] or 0))
-        lib, share, flags = process.run([bindir / "pg_config", "--pkglibdir", "--sharedir",
-                                         "--configure"]).stdout.splitlines()
+        lib, share, flags = instance.run([bindir / "pg_config", "--pkglibdir", "--sharedir",
+                                          "--configure"]).stdout.splitlines()
         self.lib, self.share, self.flags = Path(lib), Path(share), shlex.split(flags)
         packaged = bindir.resolve() == layout.BIN.resolve()
         self._libs = [self.lib, layout.DISTRIBUTION_LIB] if packaged else [self.lib]
