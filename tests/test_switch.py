@@ -7,6 +7,7 @@ import unittest
 
 from support import Sandbox, write_files
 
+from bufscale.cli import Failure
 from bufscale.switch import checks, layout, memory, selection, upgrade
 
 OPTION = f"-p {layout.LAUNCHER}"
@@ -57,7 +58,7 @@ class Selection(Sandbox):
         real.write_text("root's")
         link.symlink_to(real)
         os.lchown(link, 65534, 65534)
-        self.assertRaises(PermissionError, selection.write, link, "new")
+        self.assertRaises(Failure, selection.write, link, "new")
         self.assertEqual((real.read_text(), os.geteuid()), ("root's", 0))
 
 

@@ -2,7 +2,8 @@
  * saboteur.c
  *	  A preloaded library that makes a server fail in the way that a file names.
  *
- * It spares stock, except for the way "both".
+ * It spares stock, except for the way "both".  It calls no earlier hook, so it
+ * must be loaded first.
  */
 #include "postgres.h"
 
@@ -12,7 +13,6 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "utils/guc.h"
 
 PG_MODULE_MAGIC;
 
@@ -57,7 +57,7 @@ void
 _PG_init(void)
 {
 	shmem_startup_hook = start_either;
-	if (GetConfigOption("bufscale.partitions", true, false) != NULL)
+	if (strstr(my_exec_path, "bufscale") != NULL)
 	{
 		fail_if("load");
 		shmem_startup_hook = start_bufscale;

@@ -20,8 +20,9 @@ SETTINGS = f"""
 listen_addresses = ''
 fsync = off
 wal_level = logical
+output_plugin_libraries = 'wal2json'
 timezone_abbreviations = 'Shop'
-shared_preload_libraries = '$libdir/pg_cron, {STOCK}/lib/pg_stat_statements.so, saboteur'
+shared_preload_libraries = 'saboteur, $libdir/pg_cron, {STOCK}/lib/pg_stat_statements.so'
 local_preload_libraries = 'plugin'
 cron.use_background_workers = on
 """
@@ -58,8 +59,10 @@ def module(name, source, directory):
     build = Path("/tmp", name)
     build.mkdir(exist_ok=True)
     (build / f"{name}.c").write_text(source)
-    sh(f"make -C {build} -f $({OURS}/bin/pg_config --pgxs) PG_CONFIG={OURS}/bin/pg_config "
-       f"MODULES={name}; install -D {build}/{name}.so {directory}/{name}.so")
+    (build / "Makefile").write_text(
+        f"MODULES = {name}\nPGXS := $(shell pg_config --pgxs)\ninclude $(PGXS)\n")
+    sh(f"PATH={OURS}/bin:$PATH make -C {build}; "
+       f"install -D {build}/{name}.so {directory}/{name}.so")
 
 
 def setUpModule():
@@ -183,9 +186,9 @@ class ThereAndBack(Shop):
         command("switch shop")
         sh("pg_conftool 18 shop set bufscale.pool_size 64MB")
         self.assertIn("There is room", command("check --back shop"))
-        sh("pg_conftool 18 shop set shared_buffers 7TB")
-        said = command("back shop --timeout 60", None)
-        self.assertRegex(said, "warning: memory: .* cannot hold that.*shared_buffers = 64MB")
+        sh("pg_ctlcluster 18 shop stop; pg_conftool 18 shop set shared_buffers 7TB")
+        self.assertRegex(command("back shop"),
+                         "warning: memory: .* cannot hold that.*shared_buffers = 64MB")
 
     def test_the_way_back_names_what_stock_lacks(self):
         command("switch shop")

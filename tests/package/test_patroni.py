@@ -71,7 +71,7 @@ class Patroni(unittest.TestCase):
         for name in reversed(list(self.children)):
             self.end(name)
         for name in MEMBERS:
-            print(sh(f"tail -v -n 15 {HOME}/{name}.log", None))
+            print(sh(f"grep -Hv 'no action' {HOME}/{name}.log | tail -n 30", None))
         shutil.rmtree(HOME)
 
     def setUp(self):

@@ -112,8 +112,8 @@ def _libraries(root: Path) -> list[str]:
            if (match := re.match(r"(\w+)\.so\.(\d+)", path.name))}
     (root.parent / "shlibs.local").write_text(
         "".join(f"{library} {version} {NAME}\n" for library, version in own))
-    found = process.output(["dpkg-shlibdeps", "-O", "--warnings=0", f"-x{NAME}", *binaries],
-                           cwd=root.parents[1])
+    found = process.output(["dpkg-shlibdeps", "-O", "--warnings=0", f"-x{NAME}",
+                            f"-l{root}{PREFIX}/lib", *binaries], cwd=root.parents[1])
     return list(filter(None, found.partition("shlibs:Depends=")[2].split(", ")))
 
 

@@ -1,4 +1,4 @@
-"""The stage package-install: the .deb as an operator meets it, in a fresh root of this distribution."""
+"""The stage package-install: the .deb as an operator meets it, in a fresh root of this release."""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ the switch.
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from typing import Any, Iterable, Iterator, NamedTuple
@@ -134,8 +135,7 @@ class _Comparison:
 
     def _release(self, running: tuple[int, int]) -> Iterator[Finding]:
         newest = max(running, self.old.release)
-        if not self.going_back and (layout.DISTRIBUTION_BIN / "pg_config").exists() and (
-                layout.DISTRIBUTION_BIN / "postgres").exists():
+        with contextlib.suppress(Failure):  # it need not be installed
             newest = max(newest, Installation(layout.DISTRIBUTION_BIN, self.instance).release)
         if self.new.release < newest:
             name = "{}.{}".format(*newest)

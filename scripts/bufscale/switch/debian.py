@@ -127,8 +127,18 @@ class Cluster:
                           f"{self._pg_ctl_conf}. Edit the -p there, and restart the cluster.")
 
     def finish(self) -> None:
-        """The cluster is as it should be, whatever an earlier command left."""
+        """Record that no restart is under way."""
         self._marker.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _marked(self) -> Iterator[None]:
+        # It may be there already, and an owner other than postgres may not make it.
+        with contextlib.suppress(OSError):
+            self._marker.touch(exist_ok=False)
+        try:
+            yield
+        finally:
+            self.finish()
 
     def change_server(self, ours: bool, timeout: float) -> None:
         """Restart with bufscale or with the former server. If that fails, restart with the other.
@@ -140,19 +150,13 @@ class Cluster:
         before = selection.read(self._pg_ctl_conf)
         half_done = self.switched == ours
         answered = self._answers()
-        with _signals_deferred() as signals:
-            self.instance.run(["touch", self._marker])
-            try:
-                self.select(ours)
-            except (Failure, OSError):
-                self.finish()
-                raise
+        with _signals_deferred() as signals, self._marked():
+            self.select(ours)
             if not (reason := self._stop("fast", timeout)):
                 reason = "a signal came" if signals else self._start(new, timeout, signals)
             if not reason and answered and not self._answers():
                 reason = "it lets no session in"
             if not reason:
-                self.finish()
                 return
             say(f"{self.name}: {reason}\n{self.name}: putting {old} back")
             if half_done:
@@ -163,7 +167,6 @@ class Cluster:
                 raise Down(f"{self.name} is DOWN, with its configuration as it was: {again}\n"
                            f"See {self._info['logfile']}, then run "
                            f"`pg_ctlcluster {' '.join(self._words)} start`.")
-            self.finish()
         outcome = f"{self.name} runs {old} again, with its configuration as it was."
         if signals:
             say(outcome)

@@ -14,7 +14,7 @@ from .instance import Instance
 
 
 def _first(candidates: Iterable[Path]) -> Path | None:
-    return next(filter(os.path.isfile, candidates), None)
+    return next((path for path in candidates if os.path.isfile(path)), None)
 
 
 class Installation:
