@@ -174,6 +174,11 @@ class ThereAndBack(Shop):
         self.assertIn("Use sudo", sh("runuser -u nobody -- bufscale-cluster check shop", 1))
         self.assert_as_before()
 
+    def test_root_needs_no_right_to_trace_which_a_container_denies(self):
+        for step in ("switch", "back"):
+            sh(f"setpriv --bounding-set -sys_ptrace bufscale-cluster {step} shop")
+        self.assert_as_before()
+
     def test_a_cluster_that_was_switched_by_hand(self):
         self.switch_by_hand()
         self.assert_all_works(OURS)

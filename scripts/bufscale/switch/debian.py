@@ -101,8 +101,8 @@ class Cluster:
         if self.under_patroni:
             raise Failure(f"Patroni runs {self.name}, and would take a restart for a failure. "
                           "Change its bin_dir instead, as the manual's operating.md says.")
-        if self._info["start"] == "disabled":
-            raise Failure(f"{self.name} is disabled in its start.conf, so it would not start.")
+        if self._info["start"] == "disabled" and self.instance.postmaster():
+            raise Failure(f"{self.name} is disabled in its start.conf, so it would not restart.")
         if os.geteuid() != 0 and Path("/run/systemd/system").is_dir():
             raise Failure(f"only root can restart {self.name} as a service. Use sudo.")
         descriptor = os.open(self._config, os.O_RDONLY)

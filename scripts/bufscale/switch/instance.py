@@ -21,6 +21,27 @@ _SESSION = ("-c search_path=pg_catalog -c default_transaction_read_only=on "
             "-c statement_timeout=0 -c lock_timeout=30s")
 
 
+@contextlib.contextmanager
+def acting_as(owner: os.stat_result) -> Iterator[None]:
+    """If we are root, take on the user and group of a file for a `with` block."""
+    user, group = os.geteuid(), os.getegid()
+    try:
+        if user == 0:
+            os.setegid(owner.st_gid)
+            os.seteuid(owner.st_uid)
+        yield
+    finally:
+        os.seteuid(user)
+        os.setegid(group)
+
+
+def _ending(pid: int) -> bool:
+    try:
+        return not Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return True
+
+
 class Postmaster(NamedTuple):
     pid: int
     program: Path
@@ -58,18 +79,34 @@ class Instance:
         return process.run(command, cwd=Path("/"), input=input, check=check,
                            env={"HOME": owner.pw_dir, "LC_ALL": "C", **(env or {})})
 
+    @staticmethod
+    @contextlib.contextmanager
+    def _examining(pid: int) -> Iterator[Path]:
+        """A process's entry in /proc. In a container, root may not read those of other users."""
+        entry = Path(f"/proc/{pid}")
+        with acting_as((entry / "environ").stat()):
+            yield entry
+
     def postmaster(self) -> Postmaster | None:
         """The server, if one is running now."""
+        pid = 0
         try:
             lines = (self.data / "postmaster.pid").read_text(errors="replace").splitlines()
             pid = int(lines[0])
             # After a crash, the number in the file may belong to some other process.
-            if os.stat(f"/proc/{pid}").st_uid != self._uid or not self.data.samefile(
-                    f"/proc/{pid}/cwd"):
+            if os.stat(f"/proc/{pid}").st_uid != self._uid:
                 return None
-            program = os.readlink(f"/proc/{pid}/exe")
+            with self._examining(pid) as entry:
+                if not self.data.samefile(entry / "cwd"):
+                    return None
+                program = os.readlink(entry / "exe")
         except (FileNotFoundError, ProcessLookupError, IndexError, ValueError):
             return None
+        except PermissionError:
+            # The entry of a process that is ending passes to root, and its links are emptied.
+            if pid and _ending(pid):
+                return None
+            raise
         port, socket, address, _, status = (line.strip() for line in (lines + [""] * 8)[3:8])
         host = socket or ("localhost" if address in ("*", "0.0.0.0", "::") else address)
         return Postmaster(pid, Path(program.removesuffix(" (deleted)")),
@@ -108,8 +145,10 @@ class Instance:
 
     def _loader_environment(self) -> dict[str, str]:
         """Where the running server was told to look for shared libraries."""
-        server = self.postmaster()
-        entries = Path(f"/proc/{server.pid}/environ").read_bytes().split(b"\0") if server else []
+        if not (server := self.postmaster()):
+            return {}
+        with self._examining(server.pid) as directory:
+            entries = (directory / "environ").read_bytes().split(b"\0")
         return {"LD_LIBRARY_PATH": os.fsdecode(entry.partition(b"=")[2])
                 for entry in entries if entry.startswith(b"LD_LIBRARY_PATH=")}
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..cli import Failure
 from . import layout
+from .instance import acting_as
 
 _OPTION = f"-p {layout.LAUNCHER}"
 _NOTE = "# added by bufscale-cluster"
@@ -67,22 +68,15 @@ def write(path: Path, text: str) -> None:
     if text == read(path):
         return
     # Root acts as whoever owns the name, who could have made it a link to any file.
-    user, group = os.geteuid(), os.getegid()
     try:
-        if user == 0:
-            owner = (path if os.path.lexists(path) else path.parent).lstat()
-            os.setegid(owner.st_gid)
-            os.seteuid(owner.st_uid)
-        if text:
-            _replace(path.resolve(), text.encode("latin-1"))
-        else:
-            path.unlink()
+        with acting_as((path if os.path.lexists(path) else path.parent).lstat()):
+            if text:
+                _replace(path.resolve(), text.encode("latin-1"))
+            else:
+                path.unlink()
     except OSError as error:
         raise Failure(f"cannot replace {path}: {error.strerror}. The file's owner must be able to "
                       "write to its directory, and you must be that owner or root.") from None
-    finally:
-        os.seteuid(user)
-        os.setegid(group)
 
 
 def _replace(path: Path, data: bytes) -> None:
