@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Sequence
 
 from .. import patches, paths, process
-from . import lint, package, postgres, programs, runner, stamps
+from . import lint, package, postgres, programs, roots, runner, stamps, switch
 from .runner import FAILED, PASSED, SKIPPED, Stage
 
 _SHORT_TORTURE = ("--minutes=1", "--seed=1")
@@ -69,11 +69,17 @@ def _full_stages(force: bool) -> list[Stage]:
     numa = Stage("numa-long", "placement, pinning and refused calls, in guests of four shapes", 60,
                  partial(programs.numa, "long"), programs.prepare_guest)
     numa_code = [*paths.REPO.glob("tests/numa/*.py"), *paths.REPO.glob("scripts/bufscale/guest*")]
-    deb = Stage("package", "the .deb in a fresh root: install, serve, build an extension, remove",
-                45, package.trial, package.prepare)
+    debs = [
+        Stage("package-install", "the .deb in a fresh root: install, serve, extend, remove", 45,
+              package.trial, package.prepare, "package"),
+        Stage("package-switch", "bufscale-cluster, on Debian's own cluster in use", 60,
+              switch.clusters, roots.prepare, "package"),
+        Stage("package-patroni", "a rolling switch and the way back, under Patroni", 60,
+              switch.patroni, roots.prepare, "package"),
+    ]
     # The longest prefix is the whole series, which build, regress and ours cover.
     return [stamps.once(stage, force) for stage in whole] + [
-        stamps.once(numa, force, code=numa_code), deb] + [
+        stamps.once(numa, force, code=numa_code), *debs] + [
         stamps.once(Stage(f"prefix-{n}", f"up to patch {n}: no warning, make check, our tests", 30,
                           partial(postgres.prefix, n), postgres.prepare, "prefixes"), force, n)
         for n in range(1, len(patches.patch_files()))]
@@ -88,7 +94,7 @@ def run_stages(stages: Sequence[Stage], logs: Path) -> int:
     counts: collections.Counter[str] = collections.Counter()
     for stage in stages:
         log, started = logs / f"{stage.name}.log", time.monotonic()
-        print(f"{stage.name:14}", end="", flush=True)
+        print(f"{stage.name:16}", end="", flush=True)
         outcome = runner.run(stage, log)
         counts[outcome] += 1
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
@@ -142,7 +148,7 @@ def main() -> int:
             print(title)
             for stage in stages:
                 group = f" (group {stage.group})" if stage.group else ""
-                print(f"  {stage.name:14}{stage.summary}{group}")
+                print(f"  {stage.name:16}{stage.summary}{group}")
         return 0
 
     if args.names and args.full:

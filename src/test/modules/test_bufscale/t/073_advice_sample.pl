@@ -12,7 +12,7 @@ use BufscaleTest;
 use Test::More;
 
 # In this pool one page in eight is sampled.
-my $node = start_node('shared_buffers = 16384');
+my $node = start_node('shared_buffers = 8192');
 
 # Of 50 sets of 2000 pages, how far is the worst from having 250 in the sample?
 # The file and the block are expressions in the set s and the page p.

@@ -278,7 +278,7 @@ drop_relation(uint32 relation)
 
 	dlist_foreach_modify(iter, &relation_lists[relation % RELATION_LISTS])
 	{
-		/* cppcheck-suppress nullPointer */
+		/* cppcheck-suppress nullPointer ; the macro only checks a type */
 		BufferModelPage *page = dlist_container(BufferModelPage, link, iter.cur);
 		int			left = page->relation == relation ? page->nmodels : 0;
 

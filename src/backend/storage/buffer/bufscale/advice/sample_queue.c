@@ -38,10 +38,10 @@
 /* This must be a power of two, for positions to wrap around. */
 #define QUEUE_SLOTS			(1 << 17)
 
-/* See THE BUDGET.  The rate comes to about a hundredth of one CPU. */
-#define SLOTS_PER_SECOND	20000
-#define MOST_SAVED			(8 * QUEUE_SLOTS)
-#define SHORTEST_STRETCH	QUEUE_SLOTS
+/* See THE BUDGET.  The rate comes to under a hundredth of one CPU. */
+#define SLOTS_PER_SECOND	10000
+#define MOST_SAVED			(4 * QUEUE_SLOTS)
+#define SHORTEST_STRETCH	(QUEUE_SLOTS / 2)
 #define CATCH_UP_SLOTS		(SHORTEST_STRETCH / 4)
 
 /*

@@ -40,10 +40,10 @@
  * proportion, so the higher number is only for pools in which it is a small
  * share.
  */
-#define FEWEST_PAGES		2048
+#define FEWEST_PAGES		1024
 #define MOST_PAGES			4096
 #define SMALL_SHARE			(1.0 / 64)
-#define LARGEST_SHARE		0.5
+#define LARGEST_SHARE		0.25
 
 /*
  * A batch is full with the samples of about this many requests.  Longer ones
