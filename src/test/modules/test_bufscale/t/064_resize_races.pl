@@ -161,6 +161,28 @@ await_pool($node, "(active_buffers, state) = ($small, 'steady')");
 is(pages_in_pool($node, 'hot'), 200, 'and then keeps the hot set');
 resize($node, $large);
 
+# A pass goes on for longer than the writer will wait.
+dirty_pages();
+attach('test-pass', 'wait');
+start_query($session, 'SELECT test_bufscale_slow_pass()');
+$node->wait_for_event('client backend', 'test-pass');
+attach('buffer-drain-no-patience', 'notice');
+resize($node, $small);
+detach($_) foreach qw(buffer-drain-no-patience test-pass);
+sql($node, "SELECT injection_points_wakeup('test-pass')");
+$session->query_safe('');
+is_intact('after a shrink under an endless pass');
+
+# A scan begins with a ring, and begins again in a pool that would give it none.
+$session->query_safe(
+	"CREATE TABLE middling WITH (fillfactor = 10) AS
+	SELECT i, repeat('x', 500) FROM generate_series(1, 500) i;
+	BEGIN; DECLARE c SCROLL CURSOR FOR SELECT i FROM middling; MOVE 10 c");
+resize($node, $large);
+sql($node, "SELECT pg_buffercache_evict_relation('middling')");
+is($session->query_safe('MOVE ABSOLUTE 0 c; FETCH ABSOLUTE 500 c; COMMIT'),
+	500, 'a rescan outlives the growth of the pool');
+
 # A table is dropped after the writer has chosen to move one of its pages.
 $session->query_safe(
 	"SELECT pg_buffercache_evict_all();

@@ -54,8 +54,12 @@
 #define IDLE_LOOKS			100
 #define IDLE_ATTEMPTS		10
 
-/* While a pass keeps pages from moving, we sleep this long at a time. */
+/*
+ * While a pass keeps pages from moving, we sleep this long at a time.  Passes may
+ * overlap for ever, so after a minute of that in all we evict such pages instead.
+ */
 #define PASS_WAIT_US		1000
+#define MAX_PASS_WAITS		60000
 
 /* See age_partition().  We allow a modest load one hit for each buffer. */
 #define HITS_PER_MS			10
@@ -78,6 +82,7 @@ static int	partno;				/* the partition that the phase has come to */
 static int64 not_before;		/* the phase must wait until then */
 static int64 grace_ends;
 static bool peeks_are_over;
+static int	pass_waits;
 
 static int	census[TOP_WORTH + 1];	/* buffers in service, by worth */
 static int	least_worth;
@@ -310,9 +315,15 @@ drain_tail(WritebackContext *wb_context)
 		worth = worth_to_move(position);
 		if (worth > 0 && BufferMovesAreForbidden())
 		{
-			position++;
-			pg_usleep(PASS_WAIT_US);
-			break;
+			if (pass_waits < MAX_PASS_WAITS &&
+				!IS_INJECTION_POINT_ATTACHED("buffer-drain-no-patience"))
+			{
+				pass_waits++;
+				position++;
+				pg_usleep(PASS_WAIT_US);
+				break;
+			}
+			worth = 0;
 		}
 
 		/* If a write fails, the next step goes on after this buffer. */
@@ -363,6 +374,7 @@ void
 BufferDrainBegin(const int *new_lengths)
 {
 	lengths = new_lengths;
+	pass_waits = 0;
 	peeks_are_over = BufferPeekSlots == NULL;
 	grace_ends = BufferResizeClock() + (peeks_are_over ? 0 : BUFFER_PEEK_GRACE_MS);
 	begin_phase(DRAIN_RELIST, 0);
