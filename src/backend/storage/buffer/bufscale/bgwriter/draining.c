@@ -54,10 +54,7 @@
 #define IDLE_LOOKS			100
 #define IDLE_ATTEMPTS		10
 
-/*
- * While a pass keeps pages from moving, we sleep this long at a time.  Passes may
- * overlap for ever, so after a minute of that in all we evict such pages instead.
- */
+/* We sleep while passes keep pages from moving, but in the end evict instead. */
 #define PASS_WAIT_US		1000
 #define MAX_PASS_WAITS		60000
 
