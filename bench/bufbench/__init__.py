@@ -11,5 +11,5 @@ flags, workloads, planner, plan             from the flags to a plan
 trial, measure, pgbench, pinning, logs      running the servers and the load
 summary, conclusion, tables, plots          from transactions to figures and words
 
-micro, drop, replacement, instructions and sharing are the other commands.
+micro, drop, replacement, advice, instructions and sharing are the other commands.
 """

@@ -68,6 +68,19 @@ class Resize(harness.Case):
         self.assert_shares(2 * SMALL)
         self.serve()
 
+    def resizes_without_madvise(self, answer: str) -> None:
+        self.start(*harness.refusing(answer, "madvise"))
+        self.assertEqual(self.resize(SMALL), SMALL)
+        self.assertEqual(self.resize(LARGE), LARGE)
+        self.assertIn("could not give the memory", self.server.log.read_text())
+        self.assertNotIn("terminated by signal", self.server.log.read_text())
+
+    def test_a_filter_that_kills_for_madvise(self):
+        self.resizes_without_madvise("KILL")
+
+    def test_a_filter_that_refuses_madvise(self):
+        self.resizes_without_madvise("EPERM")
+
     def test_reserved_huge_pages_go_back_and_run_out(self):
         def free() -> int:
             return meminfo("HugePages_Free") - meminfo("HugePages_Rsvd")

@@ -81,6 +81,7 @@ extern int	HugeSystemCollapse(char *start, Size size);
 /* memory_system.c */
 extern int64 MemorySystemSpare(void);
 extern Size MemorySystemPageSize(void);
+extern void MemorySystemInit(void);
 extern int	MemorySystemCommit(char *start, Size size);
 extern int	MemorySystemRelease(char *start, Size size);
 

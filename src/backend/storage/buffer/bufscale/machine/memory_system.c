@@ -57,6 +57,8 @@ static const MemoryGroupFiles group_versions[] = {
 	{"total_active_file ", "total_inactive_file "}},
 };
 
+static bool madvise_kills;
+
 /* Returns the number in the line of a file that begins with key, or -1. */
 static int64
 read_number(const char *directory, const char *name, const char *key)
@@ -156,17 +158,33 @@ MemorySystemPageSize(void)
 	return sysconf(_SC_PAGESIZE);
 }
 
+static int
+try_madvise(void)
+{
+	(void) madvise(NULL, 0, MADV_POPULATE_WRITE);
+	return madvise(NULL, 0, MADV_REMOVE);
+}
+
+/* Call this before the functions below. */
+void
+MemorySystemInit(void)
+{
+	madvise_kills = SeccompWouldKill(try_madvise);
+}
+
 /*
  * Commit whole memory pages, and leave their contents alone.  Returns 0 or an
- * errno: ENOMEM for a shortage, and ENOSYS if the kernel cannot do it, which
- * takes Linux 5.14.
+ * errno: ENOMEM for a shortage, and ENOSYS if the call is forbidden or the kernel
+ * is older than Linux 5.14.
  */
 int
 MemorySystemCommit(char *start, Size size)
 {
+	if (madvise_kills)
+		return ENOSYS;
 	if (madvise(start, size, MADV_POPULATE_WRITE) == 0)
 		return 0;
-	return errno == EINVAL ? ENOSYS : errno == EFAULT ? ENOMEM : errno;
+	return errno == EINVAL || errno == EPERM ? ENOSYS : errno == EFAULT ? ENOMEM : errno;
 }
 
 /*
@@ -176,6 +194,8 @@ MemorySystemCommit(char *start, Size size)
 int
 MemorySystemRelease(char *start, Size size)
 {
+	if (madvise_kills)
+		return EPERM;
 	return madvise(start, size, MADV_REMOVE) == 0 ? 0 : errno;
 }
 
@@ -191,6 +211,11 @@ Size
 MemorySystemPageSize(void)
 {
 	return BLCKSZ;
+}
+
+void
+MemorySystemInit(void)
+{
 }
 
 int

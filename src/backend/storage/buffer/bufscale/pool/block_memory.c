@@ -84,9 +84,13 @@ BufferMemoryShmemInit(void)
 		BufferPeekSlots = NULL;
 #endif
 
-	page_size = MemorySystemPageSize();
+	MemorySystemInit();
+
+	/* On Windows, GetHugePageSize() gives zero. */
 	if (BufferMemoryIsReserved())
 		GetHugePageSize(&page_size, NULL);
+	if (!BufferMemoryIsReserved() || page_size == 0)
+		page_size = MemorySystemPageSize();
 }
 
 /*
