@@ -22,7 +22,9 @@ COMMANDS = ("bench/run.sh", "bench/run.sh micro", "bench/run.sh drop", "bench/ru
             "bench/run.sh report", "bench/instructions.sh", "scripts/build", "scripts/numa-guest",
             "scripts/package", "scripts/source", "scripts/test", "scripts/series import",
             "scripts/series export", "scripts/series check", "scripts/series rebase",
-            "scripts/series stat")
+            "scripts/series stat", "scripts/bufscale-cluster check",
+            "scripts/bufscale-cluster switch", "scripts/bufscale-cluster back",
+            "scripts/bufscale-cluster status")
 
 _SETTINGS = """
 SELECT concat_ws(' ', name, vartype, context, min_val, max_val, unit, value)
@@ -70,6 +72,7 @@ def flags(checkout: Path) -> list[str]:
                 found.update(f"{command} {flag}={value}" for value in choices.split(",") if value)
     stages = process.output([checkout / "scripts/test", "--list"])
     found.update(f"scripts/test {name}" for name in re.findall(r"(?m)^  (?!prefix-)(\S+)", stages))
+    found.update(f"scripts/test {name}" for name in re.findall(r"\(group (\S+)\)", stages))
     return sorted(found)
 
 
