@@ -22,9 +22,7 @@ COMMANDS = ("bench/run.sh", "bench/run.sh micro", "bench/run.sh drop", "bench/ru
             "bench/run.sh report", "bench/instructions.sh", "scripts/build", "scripts/numa-guest",
             "scripts/package", "scripts/source", "scripts/test", "scripts/series import",
             "scripts/series export", "scripts/series check", "scripts/series rebase",
-            "scripts/series stat", "scripts/bufscale-cluster check",
-            "scripts/bufscale-cluster switch", "scripts/bufscale-cluster back",
-            "scripts/bufscale-cluster status")
+            "scripts/series stat", "scripts/bufscale-cluster")
 
 _SETTINGS = """
 SELECT concat_ws(' ', name, vartype, context, min_val, max_val, unit, value)
