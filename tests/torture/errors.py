@@ -51,6 +51,10 @@ _PATTERNS = {
 
 _COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL):  ")
 _DISASTER = re.compile(r"TRAP:|PANIC:|Sanitizer|runtime error:")
+# An idle session reads catalogs when it catches up on invalidations. If that fails, stock ends
+# the session, with this line after the error's.
+_SESSION_ENDED = "FATAL:  terminating connection because protocol synchronization was lost"
+_PID = re.compile(r"\[(\d+)\]")
 _DEATH = re.compile(r"\(PID (\d+)\) (was terminated by signal|exited with exit code (?![01]$))")
 
 
@@ -71,10 +75,17 @@ def check_log(log: Path, allowed: Collection[str], killed: Collection[int], excu
     text = bytearray(log.read_bytes())
     del text[excused]
     bad = []
+    failed_idle = set()  # processes whose last complaint was a failed read outside any statement
     for line in re.split(r"\n(?!.*STATEMENT: )", text.decode(errors="replace")):
         death = _DEATH.search(line)
-        if (_DISASTER.search(line) or (death and int(death[1]) not in killed)
-                or (_COMPLAINT.search(line) and not name_of(line, allowed))):
+        if _DISASTER.search(line) or (death and int(death[1]) not in killed):
             bad.append(line)
+        elif _COMPLAINT.search(line):
+            name, pid = name_of(line, allowed), "".join(_PID.findall(line)[:1])
+            if not name and not (_SESSION_ENDED in line and pid in failed_idle):
+                bad.append(line)
+            failed_idle.discard(pid)
+            if name in (EXHAUSTED, INJECTED) and "STATEMENT: " not in line:
+                failed_idle.add(pid)
     if bad:
         raise Failure(f"{log.name} has {len(bad)} unexpected lines:\n" + "\n".join(bad[:10]))
