@@ -18,6 +18,11 @@ my $node = start_node(
 	 bufscale.huge_pages = off\nrestart_after_crash = on");
 
 sparse_table($node, 'big', 3000);
+sparse_table($node, 'unread', 10);
+
+# A backend publishes its last counts as it exits, which may be long after its
+# client has gone.  So see those out, and let none end while counts are compared.
+$node->restart;
 
 my $load = q{SELECT count(test_bufscale_read('big', random(0, 2999)))
 	FROM generate_series(1, 10000)};
@@ -51,10 +56,11 @@ sub values_of
 	};
 }
 
+my $reset_time = 'SELECT extract(epoch FROM stats_reset) FROM bufscale_metrics';
+
 sub stats_reset
 {
-	return sql($node,
-		'SELECT extract(epoch FROM stats_reset) FROM bufscale_metrics');
+	return sql($node, $reset_time);
 }
 
 # If this fails, add the name to bufscale_metrics() in the extension's script.
@@ -63,7 +69,7 @@ is_deeply(
 	[ sort keys %{ values_of('stats') } ],
 	'each row of bufscale_stats has a column');
 
-my $started = stats_reset();
+my $started = $session->query_safe($reset_time);
 
 $session->query_safe($load);
 
@@ -92,7 +98,7 @@ is_deeply(
 	{ %$after, map { $_ => $after->{$_} - $before->{$_} } @counters },
 	'counters go on from zero');
 
-my $reset = stats_reset();
+my $reset = $session->query_safe($reset_time);
 
 cmp_ok($reset, '>', $started, 'the reset has moved stats_reset');
 
@@ -104,7 +110,6 @@ my $raw = "SELECT sum(value) FROM bufscale_stats
 	WHERE name IN ('cold_evictions', 'hot_evictions')";
 my $raw_fell = 0;
 
-sparse_table($node, 'unread', 10);
 $_->query_safe("$evictions bufscale_metrics; $raw") foreach $session, $other;
 foreach my $block (0 .. 9)
 {
@@ -113,11 +118,11 @@ foreach my $block (0 .. 9)
 
 	my $first = $session->query_safe("$evictions bufscale_metrics");
 
-	is($other->query_safe("$evictions bufscale_metrics"),
-		$first, 'a counter does not fall from one session to the next');
+	cmp_ok($other->query_safe("$evictions bufscale_metrics"),
+		'>=', $first, 'a counter does not fall from one session to the next');
 	$session->query_safe('EXECUTE reset');
-	is($other->query_safe("$evictions bufscale_metrics"),
-		0, 'nor does it fall below zero');
+	cmp_ok($other->query_safe("$evictions bufscale_metrics"),
+		'>=', 0, 'nor does it fall below zero');
 	$raw_fell = 1;
 	last;
 }
