@@ -115,4 +115,48 @@ is( sql(
 is_consistent($node, 'after the races');
 
 $_->quit foreach ($reader, $other);
+
+# A search is cut short, and is about to settle for the least used page that it
+# saw.  A much used one moves into that buffer.
+sparse_table($node, 'big', 5000);
+$node->append_conf('postgresql.conf', 'bufscale.replacement = clock');
+$node->restart;
+$point = 'buffer-search-before-settle';
+$other = $node->background_psql('postgres');
+$reader = $node->background_psql('postgres');
+
+my ($least_used, $much_used) = (1500, 3000);
+my $buffer_of = "SELECT bufferid FROM pg_buffercache
+	WHERE relfilenode = pg_relation_filenode('big') AND relblocknumber =";
+my $move =
+  "SELECT test_bufscale_move(($buffer_of $much_used), ($buffer_of $least_used))";
+my $wake_up =
+  "SELECT injection_points_detach('$point'), injection_points_wakeup('$point')";
+my $fill = "SELECT count(test_bufscale_read('big', b))
+	FROM generate_series(1, %d) b, generate_series(1, 5) n
+	WHERE b <> $least_used OR n = 1";
+my $free = 'SELECT sum(free_buffers) FROM bufscale_partitions';
+my $pass_catalogs = 'SELECT test_bufscale_advance_hand(0, 1000)';
+
+# Read the catalogs first, so that there is only the one search.
+$other->query_safe(
+	"SELECT injection_points_set_local(), injection_points_attach('$point', 'wait');
+	 SELECT test_bufscale_read('big', 0)");
+await_waiters($reader, 0, $point);
+$reader->query_safe(
+	join '; ', sprintf($fill, 0), $free,
+	map { "EXPLAIN $_" } $move, $wake_up, $pass_catalogs);
+$reader->query_safe(sprintf($fill, $reader->query_safe($free)));
+$reader->query_safe($pass_catalogs);
+
+start_query($other, "SELECT test_bufscale_read('big', 4999)");
+await_waiters($reader, 1, $point);
+my $to = $reader->query_safe("$buffer_of $least_used");
+is($reader->query_safe($move), 't', 'a page moves during a search');
+$reader->query_safe($wake_up);
+$other->query_safe('');
+is($reader->query_safe("$buffer_of $much_used"),
+	$to, 'and is not evicted in place of the page that was there');
+
+$_->quit foreach ($reader, $other);
 done_testing();

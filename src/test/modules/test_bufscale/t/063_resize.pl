@@ -53,17 +53,15 @@ foreach my $policy (qw(hotcold clock))
 		$node, "CREATE TABLE dirty (n int, pad text);
 		INSERT INTO dirty SELECT i, repeat('x', 1000) FROM generate_series(1, 700) i");
 
-	# A new session misses catalog pages, and a miss may evict any page.  So
-	# open none, to see what the shrink itself does.
+	# A new session misses catalog pages, and a miss that falls back on a random
+	# sample may evict any page.  So open none, to see what the shrink itself does.
 	my $watcher = $node->background_psql('postgres');
-	my $hot = "SELECT count(*) FROM pg_buffercache
-		WHERE relfilenode = pg_relation_filenode('hot') AND relforknumber = 0";
 	my $offset = -s $node->logfile;
 
-	$watcher->query_safe($hot);
+	$watcher->query_safe(pages_query('hot'));
 	ask_for($node, $small);
 	$node->wait_for_log(qr/resized the pool to $small buffers/, $offset);
-	is($watcher->query_safe($hot), 600, "$policy: the hot set stays");
+	is($watcher->query_safe(pages_query('hot')), 600, "$policy: the hot set stays");
 	$watcher->quit;
 	is(pages_in_pool($node, 'kept'), 200, "$policy: the kept table stays");
 	is(sql($node, 'SELECT count(*), sum(n) FROM dirty; DROP TABLE dirty'),

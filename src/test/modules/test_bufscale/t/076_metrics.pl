@@ -18,7 +18,7 @@ my $node = start_node(
 	 bufscale.huge_pages = off\nrestart_after_crash = on");
 
 sparse_table($node, 'big', 3000);
-sparse_table($node, 'unread', 10);
+sparse_table($node, 'unread', 21);
 
 # A backend publishes its last counts as it exits, which may be long after its
 # client has gone.  So see those out, and let none end while counts are compared.
@@ -103,26 +103,34 @@ my $reset = $session->query_safe($reset_time);
 cmp_ok($reset, '>', $started, 'the reset has moved stats_reset');
 
 # A process reads its own counts before it publishes them.  Miss pages until one
-# is not the last of a batch.
+# session is ahead of the other.  Each has counts of its own, and can be ahead
+# in one counter while it is behind in another, so only that one is compared.
 my $other = $node->background_psql('postgres');
-my $evictions = 'SELECT cold_evictions + hot_evictions FROM';
-my $raw = "SELECT sum(value) FROM bufscale_stats
-	WHERE name IN ('cold_evictions', 'hot_evictions')";
+my @evictions = qw(cold_evictions hot_evictions);
+my %raw =
+  map { $_ => "SELECT value FROM bufscale_stats WHERE name = '$_'" } @evictions;
+my %metric = map { $_ => "SELECT $_ FROM bufscale_metrics" } @evictions;
+my $miss = "SELECT test_bufscale_read('unread', %d)";
 my $raw_fell = 0;
 
-$_->query_safe("$evictions bufscale_metrics; $raw") foreach $session, $other;
-foreach my $block (0 .. 9)
+$_->query_safe(join ';', sprintf($miss, 0), values %raw, values %metric)
+  foreach $session, $other;
+foreach my $block (1 .. 20)
 {
-	$session->query_safe("SELECT test_bufscale_read('unread', $block)");
-	next if $session->query_safe($raw) <= $other->query_safe($raw);
+	# The other session may be holding back as much as any can.
+	($block == 10 ? $other : $session)->query_safe(sprintf($miss, $block));
 
-	my $first = $session->query_safe("$evictions bufscale_metrics");
+	my ($name) =
+	  grep { $session->query_safe($raw{$_}) > $other->query_safe($raw{$_}) }
+	  @evictions;
+	next if !defined $name;
 
-	cmp_ok($other->query_safe("$evictions bufscale_metrics"),
-		'>=', $first, 'a counter does not fall from one session to the next');
+	my $first = $session->query_safe($metric{$name});
+
+	is($other->query_safe($metric{$name}),
+		$first, 'a counter does not fall from one session to the next');
 	$session->query_safe('EXECUTE reset');
-	cmp_ok($other->query_safe("$evictions bufscale_metrics"),
-		'>=', 0, 'nor does it fall below zero');
+	is($other->query_safe($metric{$name}), 0, 'nor does it fall below zero');
 	$raw_fell = 1;
 	last;
 }

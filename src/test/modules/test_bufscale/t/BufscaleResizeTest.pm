@@ -15,6 +15,7 @@ our @EXPORT = qw(
   await_pool
   resize
   read_pages
+  pages_query
   pages_in_pool
 );
 
@@ -57,13 +58,19 @@ sub read_pages
 	return;
 }
 
+sub pages_query
+{
+	my ($table) = @_;
+
+	return "SELECT count(*) FROM pg_buffercache
+		WHERE relfilenode = pg_relation_filenode('$table') AND relforknumber = 0";
+}
+
 sub pages_in_pool
 {
 	my ($node, $table) = @_;
 
-	return sql(
-		$node, "SELECT count(*) FROM pg_buffercache
-		WHERE relfilenode = pg_relation_filenode('$table') AND relforknumber = 0");
+	return sql($node, pages_query($table));
 }
 
 1;

@@ -33,6 +33,7 @@
 #include "storage/bufscale_hotpage.h"
 #include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_victim.h"
+#include "utils/injection_point.h"
 
 /* Step 3 draws this many buffers at a time, until one of them will do ... */
 #define SAMPLE_SIZE		16
@@ -74,13 +75,15 @@ run_policy(BufferSearch *search)
 }
 
 /*
- * Lock a buffer and count it as a victim, unless it has to stay.  A use since we
- * last saw it does not save it; a pin does.
+ * Lock a buffer and count it as a victim, unless it has to stay, or is more used
+ * than the best that we saw.  The best one itself can be: a move puts a much used
+ * page in the place of just such a one.
  */
 static bool
 try_to_take(BufferSearch *search, BufferDesc *buf, bool last_resort)
 {
 	if (BufferSearchLock(search, buf) &&
+		BufferSearchUsage(search) <= search->best_usage &&
 		(last_resort || BufferSearchMayTake(search, buf)))
 	{
 		BufferCountVictim(BufferPartitionOf(buf->buf_id));
@@ -137,6 +140,8 @@ search_pool(BufferSearch *search, bool last_resort)
 {
 	int			buf_id = random_buffer();
 
+	search->best_usage = BM_MAX_USAGE_COUNT;
+
 	for (int i = 0; i < NBuffers; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(buf_id);
@@ -163,6 +168,8 @@ cut_short(BufferSearch *search)
 	BufferDesc *buf;
 
 	pg_atomic_fetch_add_u64(&BufferSearches->cut_short, 1);
+
+	INJECTION_POINT("buffer-search-before-settle", NULL);
 
 	buf = settle(search);
 	if (buf == NULL)
