@@ -63,9 +63,14 @@ class Patroni(unittest.TestCase):
                                                    cwd=HOME, stdout=log, stderr=log)
 
     def end(self, name):
+        """As systemd does it. Patroni 4.1.5 can wait for its logging thread for ever."""
         child = self.children.pop(name)
         child.terminate()
-        child.wait()
+        try:
+            child.wait(120)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
 
     def clean_up(self):
         for name in reversed(list(self.children)):
@@ -115,6 +120,7 @@ class Patroni(unittest.TestCase):
         self.assertIn("no problem", sh(f"bufscale-cluster check {back} -D {HOME}/{name}"))
         sh(f"sed -i 's|bin_dir: {old}/bin|bin_dir: {new}/bin|' {HOME}/{name}.yml")
         self.end(name)
+        self.assertFalse((HOME / name / "postmaster.pid").exists(), "the server has not stopped")
         self.spawn(name, "patroni", f"{name}.yml")
         wait_until(lambda: psql("SELECT version() ~ 'bufscale', count(*) FROM cron.job",
                                 f"-p{MEMBERS[name]}") == ("f|0" if back else "t|0"))
