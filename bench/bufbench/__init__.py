@@ -9,6 +9,7 @@ The main run:
 throughput, publish                         its command, and `report`
 flags, workloads, planner, plan             from the flags to a plan
 trial, measure, pgbench, pinning, logs      running the servers and the load
+cold                                        keeping the data out of the kernel's cache
 summary, conclusion, tables, plots          from transactions to figures and words
 
 micro, drop, replacement, advice, instructions and sharing are the other commands.

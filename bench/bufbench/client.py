@@ -146,6 +146,20 @@ class Session(Pipe):
         return Counter(self.ask("SELECT coalesce(wait_event_type || ':' || wait_event, 'CPU') "
                                 f"{_CLIENTS}{literal(application)}").split())
 
+    def idle_since(self, application: str) -> dict[int, float] | None:
+        """By client, the date since which its backend is idle. None if any of them is at work.
+
+        It is 0 for one that waits within a statement, for its client or for a lock.
+        """
+        rows = [row.split("|") for row in self.ask(
+            "SELECT split_part(application_name, ' ', 2), CASE "
+            "WHEN state LIKE 'idle%' THEN extract(epoch FROM state_change) "
+            "WHEN wait_event_type IN ('Client', 'Lock', 'BufferPin') THEN 0 END "
+            f"{_CLIENTS}{literal(application)} AND leader_pid IS NULL").split()]
+        if not all(since for _, since in rows):
+            return None
+        return {int(client): float(since) for client, since in rows}
+
     def new_pages(self) -> tuple[int, int]:
         """The pages found in the pool, and read, that backends reported since the last call."""
         answer = self.ask("SELECT pg_stat_get_db_blocks_hit(oid), "

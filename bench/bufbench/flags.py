@@ -38,14 +38,18 @@ def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str) -> 
         f"path of a pgbench script (default: {workload})", action="append")
     add("--mix", str, "SCRIPT@WEIGHT,...", "scripts that run together as one workload, with "
         f"weights from 0 to {workloads.MOST_WEIGHT}; may be repeated", action="append")
+    flags.add_argument("-D", "--define", type=options.variable, action="append",
+                       metavar="NAME=VALUE", help="a variable of the scripts, as for pgbench; "
+                       "may be repeated")
     switch("--durable", action="store_true", help="with real commits and checkpoints")
     switch("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.args")),
-           help="the set-up of a proposal on pgsql-hackers; other flags override it")
+           help="the workloads of read-ahead, or the set-up of a proposal on pgsql-hackers; "
+           "other flags override it")
     add("--scale", options.SCALE, "N", "pgbench's, 15MB each: 100, or 25 for a ladder")
     add("--clients", ListOf(OneOf(("sweep",), Whole(1, 100_000))), "LIST",
         f"{clients}; a sweep goes from 1 to 8 for each CPU")
     add("--pool", ListOf(OneOf(("large", "small"), Size(1))), "LIST",
-        "shared_buffers; by default both large, which holds the data, and small")
+        "shared_buffers; by default small, and unless cold also large, which holds the data")
     add("--protocol", ListOf(OneOf(workloads.PROTOCOLS)), "LIST", "prepared unless given")
     add("--cpus", _cpus, "CPUS", "such as 0-7, socket0, node1 or all; repeat it to measure several "
         f"(default: {cpus})", action="append")
@@ -64,13 +68,18 @@ def _parser() -> options.Parser:
     switch("--quick", action="store_true", help="the headline cases at scale 10, in 2 minutes")
     switch("--resume", type=Path, nargs="?", const=True, metavar="DIR",
            help="go on with the interrupted run in DIR, or in --out")
+    switch("--cold", type=Path, nargs="?", const=True, metavar="DIR",
+           help="keep the data out of the kernel's cache, on the disk of DIR (default: TMPDIR)")
+    add("--disk-latency", options.microseconds, "TIME",
+        "as root: be cold on an emulated volume whose reads and writes take this long, such as 1ms")
     add("--pin", ListOf(OneOf(pinning.MODES)), "LIST", "where pgbench and its backends run")
     add("--toggle", options.toggle, "NAME[=A,B]",
         "compare values (default: off,on) of a reloadable setting on one patched server")
     switch("--control", choices=("one", "all", "none"),
            help="in which cases the baseline also runs against itself (default: one)")
     add("--duration", Number(0.01, 3600), "SECONDS",
-        "of one side's turn in a round: 0.1, or ten transactions if that is longer")
+        "of one side's turn in a round: 0.1, or ten transactions if that is longer; when cold, "
+        "0.25 for one client and 0.5 for more")
     add("--rounds", options.ROUNDS, "N", "for each case: 160, or fewer to stay under 15 minutes")
     add("--minutes", MINUTES, "N", "as many rounds as fit this time, instead")
     add("--blocks", options.BLOCKS, "N", "among how many starts of the servers to divide the "

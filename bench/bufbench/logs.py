@@ -28,6 +28,7 @@ class Window(NamedTuple):
 class Digest:
     rates: list[float]  # for each window
     total: int = 0  # transactions, in and out of windows
+    measured: float = 0  # those within windows
     latencies: Counter[int] = field(default_factory=Counter)  # a sample, within windows
     by_script: dict[int, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     by_client: Counter[int] = field(default_factory=Counter)  # transactions within windows
@@ -48,6 +49,7 @@ def read(files: Sequence[Path], windows: Sequence[Window]) -> Digest:
                 first, done_before = _locate(log, end, window.start)
                 last, done_within = _locate(log, end, window.stop)
                 count = _count_lines(log, first, last) - done_before + done_within
+                digest.measured += count
                 digest.rates[i] += count / (window.stop - window.start)
                 spans.append((first, last))
                 for line in _sample(log, first, last, stride):
@@ -61,6 +63,13 @@ def read(files: Sequence[Path], windows: Sequence[Window]) -> Digest:
                 digest.by_client[number] += sum(_count_client(log, number, *span) for span in spans)
                 log.madvise(mmap.MADV_DONTNEED)
     return digest
+
+
+def lines(files: Sequence[Path]) -> Iterator[bytes]:
+    """All whole ones."""
+    for path in files:
+        with path.open("rb") as file:
+            yield from (line for line in file if line.endswith(b"\n"))
 
 
 def _sample(log: mmap.mmap, first: int, last: int, stride: int) -> Iterator[list[bytes]]:

@@ -16,6 +16,7 @@ from bufscale.cluster import Cluster, Install
 
 from . import client, data, machine, pinning, room, stats, workloads
 from .client import Session
+from .cold.turns import ColdTurns
 from .pgbench import Pgbench, Turns
 from .plan import Arm, Case, Plan, orders
 from .results import Block, Measurement
@@ -41,12 +42,12 @@ def _measurement(turns: Turns, clients: int) -> Measurement:
     digest = turns.finish()
     parts = len(turns.run.workload.parts)
     return Measurement(
-        digest.rates, sum(rate * (window.stop - window.start)
-                          for rate, window in zip(digest.rates, turns.windows)),
-        turns.cpu_seconds, turns.hits, turns.reads, _histogram(digest.latencies),
-        dict(turns.waits), stats.spread([digest.by_client[number] for number in range(clients)]),
+        digest.rates, digest.measured, turns.cpu_seconds, turns.hits, turns.reads,
+        _histogram(digest.latencies), dict(turns.waits),
+        stats.spread([digest.by_client[number] for number in range(clients)]),
         page_tables, [_histogram(digest.by_script[i]) for i in range(parts) if parts > 1],
-        turns.monitor.ask("SELECT current_setting('huge_pages_status', true)") == "on")
+        turns.monitor.ask("SELECT current_setting('huge_pages_status', true)") == "on",
+        turns.disk_bytes)
 
 
 def prewarm(clusters: Sequence[Cluster], cpus: int) -> None:
@@ -76,14 +77,20 @@ class Bench:
     @contextlib.contextmanager
     def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Session]]:
         writes, arms = self.plan.writes(group), self.plan.servers(group)
-        place = room.check(self.plan, self.scratch) if writes else self.scratch
+        lasting = writes and self.plan.disk  # copying to a disk would take longer than the turns
         random.shuffle(arms)
         # A server that only tries for reserved huge pages must not take them from one that insists.
         arms.sort(key=lambda arm: not self.plan.needs_huge_pages(arm))
         with contextlib.ExitStack() as stack:
-            parent = stack.enter_context(paths.scratch_dir(place))
-            data.clone({arm.server: self.templates[arm.build] for arm in arms}, parent,
-                       link_tables=not writes)
+            if lasting:
+                parent = self.scratch / "writers"
+                parent.mkdir(exist_ok=True)
+                process.give_to_server(parent)
+            else:
+                parent = stack.enter_context(paths.scratch_dir(
+                    room.check(self.plan, self.scratch) if writes else self.scratch))
+            data.clone({arm.server: self.templates[arm.build] for arm in arms
+                        if not (parent / arm.server).exists()}, parent, link_tables=not writes)
             if writes and self.plan.durable:
                 process.run(["sync", "--file-system", parent])
             monitors = {}
@@ -97,8 +104,8 @@ class Bench:
                     self.numa.setdefault(arm.build, line)
             yield monitors
             for one in monitors.values():
-                # A checkpoint brings to light what a reader has dirtied. A writer's is wasted.
-                one.cluster.stop("immediate" if writes else "fast")
+                # A checkpoint brings to light what a reader has dirtied. A spent copy needs none.
+                one.cluster.stop("immediate" if writes and not lasting else "fast")
         for template in self.templates.values():
             template.check_unchanged()
 
@@ -107,7 +114,7 @@ class Bench:
         arms = {arm.name: arm for arm in plan.arms_in([case])}
         schedule = list(itertools.islice(orders(list(arms)), plan.rounds_in(block, case)))
         pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol,
-                          identify=case.pin == "colocated")
+                          case.pin == "colocated" or bool(plan.disk), plan.variables)
         places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
         turns: dict[str, Turns] = {}
 
@@ -120,11 +127,15 @@ class Bench:
             shuffled = random.sample(list(arms.values()), len(arms))
             for arm in shuffled:
                 one = turns[arm.name] = stack.enter_context(pgbench.start_paused(
-                    monitors[arm.server], plan.workloads[case.workload]))
+                    monitors[arm.server], plan.workloads[case.workload],
+                    ColdTurns if plan.disk else Turns))
                 if case.pin != "none":
                     pinning.apply(places, one.run.child.pid, one.backends)
             for arm in shuffled * _WARMUP_TURNS:
                 switch_to(arm).warm_up(plan.warmup(case) / _WARMUP_TURNS)
+            for one in turns.values():
+                if isinstance(one, ColdTurns):
+                    one.settle()
             processes = {name: [one.monitor.cluster.pid, *one.monitor.cluster.children()]
                          for name, one in turns.items()}
             for order in schedule:

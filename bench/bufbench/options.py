@@ -140,6 +140,18 @@ def _setting(text: str) -> tuple[str | None, str, str]:
     return match[1], _setting_name(match[2]), _value(match[3])
 
 
+def variable(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(?s)(?!\d)(\w+)=(.+)", text)
+    return (match[1], match[2]) if match else refuse(text.partition("=")[0], "NAME=VALUE")
+
+
+def microseconds(text: str) -> int:
+    match = re.fullmatch(r"(\d{0,6}\.?\d{1,6}) *([m\xb5\u03bcu])s", text.strip().lower())
+    value = round(float(match[1]) * (1000 if match[2] == "m" else 1)) if match else 0
+    return value if 10 <= value <= 100_000 else refuse(
+        text, "a time from 10us to 100ms, such as 1ms or 700us")
+
+
 def toggle(text: str) -> tuple[str, list[str]]:
     match = re.fullmatch(rf"({_NAME})(?:=(.*))?", text.strip(), re.ASCII)
     values = [_value(value) for value in (match and match[2] or "off,on").split(",")]

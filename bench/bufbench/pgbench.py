@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 from bufscale import paths, process
 from bufscale.cli import Failure
@@ -47,6 +47,7 @@ class Pgbench:
     threads: int
     protocol: str = "prepared"
     identify: bool = False  # whether to find each client's backend
+    variables: Mapping[str, str] = field(default_factory=dict)  # these override a workload's
 
     def _command(self, home: Path, cluster: Cluster, workload: Workload,
                  options: Sequence[str]) -> list[str]:
@@ -60,7 +61,7 @@ class Pgbench:
         for i, (script, _) in enumerate(scripts):
             (home / f"script{i}").write_text(_INTRODUCTION * self.identify + script, "utf-8")
         variables = [f"scale={self.scale}", f"clients={self.clients}", "bufbench_new=1",
-                     *workload.variables]
+                     *workload.variables, *map("=".join, self.variables.items())]
         return [str(self.program.absolute()), "--no-vacuum", f"--protocol={self.protocol}",
                 f"--client={self.clients}", f"--jobs={self.threads}",
                 *(f"--file=script{i}@{weight}" for i, (_, weight) in enumerate(scripts)),
@@ -84,7 +85,8 @@ class Pgbench:
                     child.kill()  # a stopped process heeds no other signal
 
     @contextlib.contextmanager
-    def start_paused(self, monitor: Session, workload: Workload) -> Iterator[Turns]:
+    def start_paused(self, monitor: Session, workload: Workload,
+                     kind: type[Turns]) -> Iterator[Turns]:
         """Connect every client, then wait for turns."""
         epoch = time.time() - time.monotonic()  # as pgbench does, so the date may change later
         with self.start(monitor.cluster, workload, "--time=1000000", "--log",
@@ -101,7 +103,7 @@ class Pgbench:
 
             run.wait_until(connected, "connect")
             run.child.send_signal(signal.SIGSTOP)
-            yield Turns(run, monitor, epoch, backends)
+            yield kind(run, monitor, epoch, backends)
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ class Run:
         raise self.failure(f"did not report its {label.rstrip(': =')}")
 
 
-def _cpu_clocks(pids: list[int]) -> dict[int, float]:
+def cpu_clocks(pids: list[int]) -> dict[int, float]:
     """The CPU seconds so far of those that are alive, with the first one's ended children."""
     seconds = {}
     for pid in pids:
@@ -185,6 +187,7 @@ class Turns:
     cpu_seconds: float = 0
     hits: int = 0
     reads: int = 0
+    disk_bytes: int | None = None
     waits: Counter[str] = field(default_factory=Counter)
 
     def _now(self) -> float:
@@ -213,9 +216,9 @@ class Turns:
         if checkpoint:
             self.monitor.send("CHECKPOINT")
         time.sleep(before)
-        start, first = self._now(), _cpu_clocks(processes)
+        start, first = self._now(), cpu_clocks(processes)
         time.sleep(seconds)
-        stop, last = self._now(), _cpu_clocks(processes)
+        stop, last = self._now(), cpu_clocks(processes)
         self.windows.append(logs.Window(resumed, start, stop))
         self.cpu_seconds += sum(last[pid] - first[pid] for pid in first if pid in last)
         if checkpoint:  # its writes must not fall into the other side's turn
@@ -228,16 +231,20 @@ class Turns:
         self._pause()
         self._count_pages()
 
+    def _digest(self, files: Sequence[Path], finished: float) -> logs.Digest:
+        return logs.read(files, self.windows)
+
     def finish(self) -> logs.Digest:
         if self.run.workload.sysbench:
             (self.run.home / "stop").touch()
         else:
             self.run.child.send_signal(signal.SIGALRM)  # how --time ends a run
+        finished = self._now()
         self.run.child.send_signal(signal.SIGCONT)
         reported = self.run.wait(PATIENCE)
         self.run.wait_until(lambda: not self.monitor.backends(self.run.application), "disconnect")
         self._count_pages()  # a backend reports the last of them as it exits
-        digest = logs.read(list(self.run.home.glob("log.*")), self.windows)
+        digest = self._digest(list(self.run.home.glob("log.*")), finished)
         if digest.total != reported:
             raise self.run.failure(f"logged {digest.total} of {reported} transactions "
                                    "(a full disk?)")

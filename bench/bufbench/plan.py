@@ -19,6 +19,8 @@ SETTINGS = {"fsync": "off", "full_page_writes": "off", "wal_init_zero": "off",
             "jit": "off", "max_parallel_workers_per_gather": "0", "lc_messages": "C"}
 DURABLE = {"fsync": "on", "full_page_writes": "on", "wal_init_zero": "on"}
 
+STRETCH_SECONDS = 0.5  # a longer cold turn is cut up, or it would fill the kernel's cache again
+
 _LOCKS_PER_CONNECTION = 64  # max_locks_per_transaction, which also sizes the fast path
 
 
@@ -96,6 +98,14 @@ class Own:
 
 
 @dataclass(frozen=True)
+class Disk:
+    """Where a cold run has its data."""
+
+    directory: str
+    latency_us: int  # of an emulated volume whose image lies there; 0 for the disk itself
+
+
+@dataclass(frozen=True)
 class Plan:
     workloads: dict[str, Workload]
     arms: list[Arm]  # the baseline first, the control last
@@ -112,6 +122,8 @@ class Plan:
     pools: dict[str, int] = field(default_factory=dict)  # the sizes of "large" and "small"
     own: Optional[Own] = None
     durable: bool = False
+    disk: Optional[Disk] = None
+    variables: dict[str, str] = field(default_factory=dict)  # for pgbench, from -D
 
     @property
     def megabytes(self) -> int:
@@ -173,17 +185,21 @@ class Plan:
 
     def warmup(self, case: Case) -> float:
         """Seconds for each side in each block. A larger pool has more pages to map."""
-        return max(0.1, min(self.megabytes / 2250, 5), case.duration)
+        return 0.1 if self.disk else max(0.1, min(self.megabytes / 2250, 5), case.duration)
 
     def busy_seconds(self, block: int, case: Case) -> float:
         """Of one side."""
         turns = [self.warmup(case) / 2] * 2 + [case.duration] * self.rounds_in(block, case)
+        if self.disk:  # a turn ends with its last transaction, which reads a page for each 10 us
+            cached = self.workloads[case.workload].milliseconds / 1000
+            last = min(1.5, cached * (self.disk.latency_us + 100) / 10 * (1 + case.clients / 16))
+            return sum(max(turn, last / 2) + 0.06 for turn in turns[1:])
         return sum(turn + sum(margins(turn)) + 0.002 for turn in turns)
 
     def group_seconds(self, block: int, group: Sequence[Case]) -> float:
         """A forecast. Only the turns take a fixed time; the rest depends on the machine."""
         # To copy the data, and to fill the pool, whose memory is touched for the first time.
-        start = (0.15 + 0.0007 * self.megabytes * self.writes(group)
+        start = (0.15 + 0.0007 * self.megabytes * (self.writes(group) and not self.disk)
                  + 0.002 * min(group[0].pool_mb, self.megabytes))
         seconds = len(self.servers(group)) * start
         for case in group:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import tempfile
 from argparse import Namespace
 from dataclasses import replace
@@ -14,6 +15,7 @@ from bufscale import patches, paths
 from bufscale.cli import Failure, say
 
 from . import data, machine, options, room, workloads
+from .cold import disk
 from .command import settings_of
 from .own import backup
 from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
@@ -86,6 +88,8 @@ def _points(args: Namespace, workload: Workload, allowed: list[int],
 
 
 def _duration(args: Namespace, workload: Workload, clients: int, cpus: int) -> float:
+    if args.cold or args.disk_latency:  # its turns need no room for a slow transaction
+        return float(args.duration or (0.25 if clients == 1 else 0.5))
     # After a reload, each backend also reads the configuration.
     latency = (workload.milliseconds + bool(args.toggle)) * max(1, clients / cpus) / 1000
     least = _DURABLE_SECONDS if args.durable and workload.writes else 0.1
@@ -130,10 +134,12 @@ def _own(args: Namespace) -> Own | None:
     own = data.own(args.dump or args.data, bool(args.dump), args.dbname)
     if args.data and not (args.baseline or args.patched):  # before the builds
         backup.check_version(Path(own.path), STOCK_MAJOR)
-    for place in (args.out or paths.REPO / "results", Path(tempfile.gettempdir())):
+    cold = disk.chosen(args)
+    for place in (args.out or paths.REPO / "results", Path(tempfile.gettempdir()),
+                  *([Path(cold.directory)] if cold else [])):
         if place.resolve().is_relative_to(own.path):
             raise Failure(f"{place} is within {own.path}, which must only be read. Choose another "
-                          "--out or TMPDIR.")
+                          "--out, --cold or TMPDIR.")
     return own
 
 
@@ -144,8 +150,14 @@ def _workloads(args: Namespace) -> list[Workload]:
         if args.toggle and args.toggle[0] in (setting.partition("=")[0].lower()
                                               for setting in workload.settings):
             raise Failure(f"cannot toggle {args.toggle[0]}: workload {workload.name} sets it.")
-        if (workload.sysbench or workload.connect) and set(args.pin or []) - {"none"}:
-            raise Failure(f"--pin needs pgbench's lasting backends, which {workload.name} lacks.")
+        for flag, given in ("--pin", set(args.pin or []) - {"none"}), ("--cold", disk.chosen(args)):
+            if given and (workload.sysbench or workload.connect):
+                raise Failure(f"{flag} needs pgbench's lasting backends, which {workload.name} "
+                              "lacks. Leave out the one or the other.")
+    scripts = "".join(one.script + "".join(part.script for part in one.parts) for one in chosen)
+    for name, _ in args.define or []:
+        if not re.search(rf":{name}\b", scripts):
+            raise Failure(f"-D {name}: no script of this run uses :{name}. Check its spelling.")
     return chosen
 
 
@@ -161,8 +173,9 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
         data_mb = own.megabytes if own else workloads.megabytes(chosen, scale)
     most = max(clients for workload in chosen
                for _, clients, _ in _points(args, workload, allowed, workload is chosen[0]))
+    cold = disk.chosen(args)
     pools = {pool: pool if isinstance(pool, int) else pool_mb(pool, data_mb, most)
-             for pool in args.pool or ("large", "small")}
+             for pool in args.pool or (["small"] if cold else ["large", "small"])}
     arms = _arms(args, builds)
     given = [*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]]
     plan = Plan({workload.name: workload for workload in chosen}, arms, _pairs(args, arms),
@@ -172,7 +185,7 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
                 {**SETTINGS, **(DURABLE if args.durable else {}), **data.own_settings(own, given),
                  **{name: value for side, name, value in args.set or [] if not side}}, None,
                 data_mb, {name: size for name, size in pools.items() if isinstance(name, str)},
-                own, args.durable)
+                own, args.durable, cold, dict(args.define or []))
     least = plan.blocks_needed()
     if args.rounds:
         if (args.blocks or 0) > args.rounds:
@@ -199,7 +212,7 @@ def fitted(args: Namespace, builds: Sequence[str], allowed: list[int], known: Pl
     try:
         room.check(plan, scratch)
     except room.TooSmall as shortage:
-        if args.pool or not plan.own:
+        if args.pool or plan.disk or not plan.own:
             raise
         say(f"notice: leaving out the large pool, for {shortage}")
         args.pool = ["small"]

@@ -48,10 +48,11 @@ def _csv(directory: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
         for side, measured in one.sides.items() for i, tps in enumerate(measured.tps)))
     _write_csv(directory / "sides.csv", [
         "side", "tps", *(f"p{p}_us" for p in summary.PERCENTILES), "cpu_us", "miss_ratio",
-        "round_spread", "client_spread", "waits", "page_tables_kb"], (
+        "round_spread", "client_spread", "waits", "page_tables_kb", "cold_p99_us", "disk_bytes"], (
         (row.case, [side, one.tps, *one.latency_us, one.cpu_us, one.miss_ratio, one.round_spread,
                     one.client_spread, " ".join(f"{e}={s:.3f}" for e, s in one.waits.items()),
-                    one.page_tables_kb])
+                    one.page_tables_kb,
+                    *((one.cold.p99_us, one.cold.disk_bytes) if one.cold else (None, None))])
         for row in rows for side, one in row.sides.items()))
     _write_csv(directory / "ratios.csv", [
         "side", "against", "ratio", "low", "high", "p", "adjusted_p", "different"], (

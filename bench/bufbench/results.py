@@ -45,6 +45,7 @@ class Measurement:
     page_tables_kb: Optional[int] = None  # of the backend that has the most, after its turns
     scripts: list[dict[str, int]] = dataclasses.field(default_factory=list)  # a mix's histograms
     huge_pages: bool = False  # whether the server ran on reserved ones
+    disk_bytes: Optional[int] = None  # that the server read in the turns of a cold run
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Results:
     blocks: list[Block]
     other_cpus: float = 0  # that other work took meanwhile
     restore_errors: int = 0  # statements of the user's dump that failed
+    disk_read_us: int = 0  # the time of one read from a cold run's disk
 
     @property
     def finished(self) -> bool:
@@ -201,7 +203,7 @@ def _withheld(name: str, value: object) -> object:
 
 def _withheld_in(word: str) -> str:
     """Of a flag or of NAME=VALUE."""
-    match = re.fullmatch(r"(?s)((?:--set=)?\s*(?:\w+:)?([\w.]+) *=)(.*)", word)
+    match = re.fullmatch(r"(?s)((?:--set=|--define=|-D)?\s*(?:\w+:)?([\w.]+) *=)(.*)", word)
     return f"{match[1]}{_withheld(match[2], match[3].strip())}" if match else word
 
 
@@ -212,8 +214,8 @@ def shareable(value: Any, key: str = "") -> Any:
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):
-        return {name: _withheld(name, item) if key == "settings" else shareable(item, name)
-                for name, item in value.items()}
+        return {name: _withheld(name, item) if key in ("settings", "variables")
+                else shareable(item, name) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_withheld_in(item) if key in ("arguments", "settings") else shareable(item)
                 for item in value]

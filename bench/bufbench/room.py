@@ -33,7 +33,8 @@ def require_memory(needed: int) -> None:
 
 
 def require_disk(directory: Path, needed: int) -> None:
-    _require(f"disk space in {directory} (TMPDIR)", needed, shutil.disk_usage(directory).free)
+    _require(f"disk space in {directory} (from TMPDIR or --cold)", needed,
+             shutil.disk_usage(directory).free)
 
 
 def _require_huge_pages(needed: int) -> None:
@@ -87,15 +88,16 @@ def check(plan: Plan, scratch: Path, unloaded: int = 0) -> Path:
             3 * MB + (0 if on_huge == len(servers) else pool // 512))
         memory = max(memory, backends + (len(servers) - on_huge) * shared)
         huge, logs, copies = max(huge, on_huge * shared), max(logs, written), max(copies, copied)
-    require_memory(unloaded + memory)
+    require_memory(memory + (0 if plan.disk else unloaded))
     _require_huge_pages(huge)
     _raise_limits(plan)
     tmpfs = machine.SHARED_MEMORY
-    in_memory = not plan.durable and tmpfs.is_dir() and copies + 64 * MB < min(
+    in_memory = not (plan.durable or plan.disk) and tmpfs.is_dir() and copies + 64 * MB < min(
         shutil.disk_usage(tmpfs).free, machine.available_memory() - data - memory)
     require_disk(scratch, unloaded + len(plan.arms) * _CATALOGS + logs
                  + (0 if in_memory else copies))
-    if plan.durable and process.output(["stat", "-fc%T", scratch]) in ("tmpfs", "ramfs"):
+    if plan.durable and not plan.disk and process.output(
+            ["stat", "-fc%T", scratch]) in ("tmpfs", "ramfs"):
         raise Failure(f"--durable needs a disk, and {scratch.parent} is in memory. Set TMPDIR to a "
                       "directory on the kind of disk that your database has.")
     return tmpfs if in_memory else scratch

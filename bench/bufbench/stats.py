@@ -92,11 +92,11 @@ def bucket(value: int) -> int:
     return round(1.02 ** round(math.log(value, 1.02))) if value > 0 else 0
 
 
-def percentile(histogram: Mapping[int, int], percent: float) -> int | None:
-    """By nearest rank. None unless ten samples lie beyond it."""
+def percentile(histogram: Mapping[int, int], percent: float, beyond: int = 10) -> int | None:
+    """By nearest rank. None unless so many samples lie beyond it."""
     total = sum(histogram.values())
     rank = math.ceil(round(total * percent / 100, 6))
-    if total - rank >= 10:
+    if total - rank >= beyond:
         for value in sorted(histogram):
             rank -= histogram[value]
             if rank <= 0:

@@ -23,6 +23,15 @@ class Script:
 
 
 @dataclass(frozen=True)
+class Cold:
+    """One side in one case of a cold run."""
+
+    transactions: int
+    p99_us: int | None  # however few they are
+    disk_bytes: float  # for each transaction
+
+
+@dataclass(frozen=True)
 class Figures:
     """One side in one case."""
 
@@ -35,6 +44,7 @@ class Figures:
     waits: dict[str, float]  # shares of the samples, the largest first
     page_tables_kb: float | None
     scripts: list[Script]  # of a mix
+    cold: Cold | None
 
 
 @dataclass(frozen=True)
@@ -94,14 +104,19 @@ def _figures(blocks: Sequence[Measurement]) -> Figures:
     pages, samples = sum(one.hits + one.reads for one in blocks), sum(waits.values())
     spreads = [one.client_spread for one in blocks if one.client_spread is not None]
     tables = [one.page_tables_kb for one in blocks if one.page_tables_kb]
+    transactions = sum(one.transactions for one in blocks)
+    cold = None if blocks[0].disk_bytes is None else Cold(
+        round(transactions), stats.percentile(latencies, 99, beyond=0),
+        sum(one.disk_bytes or 0 for one in blocks) / transactions)
     return Figures(
         statistics.median(tps), [stats.percentile(latencies, percent) for percent in PERCENTILES],
-        1e6 * sum(one.cpu_seconds for one in blocks) / sum(one.transactions for one in blocks),
+        1e6 * sum(one.cpu_seconds for one in blocks) / transactions,
         sum(one.reads for one in blocks) / pages if pages else None,
         stats.spread(tps), statistics.median(spreads) if spreads else None,
         {event: count / samples for event, count in waits.most_common()},
         statistics.median(tables) if tables else None,
-        [_script(blocks, i, sum(latencies.values())) for i in range(len(blocks[0].scripts))])
+        [_script(blocks, i, sum(latencies.values())) for i in range(len(blocks[0].scripts))],
+        cold)
 
 
 def judge(family: Sequence[tuple[str, str, list[list[float]]]]) -> list[Ratio]:

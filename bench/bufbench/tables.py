@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from . import machine, report, stats
-from .plan import CONTROL, Case, Plan, margins
+from .plan import CONTROL, STRETCH_SECONDS, Case, Disk, Plan, margins
 from .report import Table, number, size
 from .results import Results
 from .summary import FEW_MISSES, PERCENTILES, Row
 
 _MANY_MISSES = 0.02  # for a pool that is meant to hold the data
+_UNEQUAL_MISSES = 1.1  # of one side to another in a cold run
 
 
 def dimensions(plan: Plan, case: Case) -> dict[str, str]:
@@ -82,6 +83,25 @@ def _scripts(plan: Plan, rows: Sequence[Row]) -> Table:
                         "compares their mean time, in microseconds: below 1 is faster.")
 
 
+def _disk(plan: Plan, rows: Sequence[Row]) -> Table:
+    side, against = plan.headline()[-1]
+    table = [[*dimensions(plan, plan.cases[0]), *(
+        f"{name} {figure}" for figure in ("n", "p99", "kB") for name in (against, side)),
+        "kB ratio"]]
+    for row in rows:
+        if (ours := row.sides[side].cold) and (theirs := row.sides[against].cold):
+            table.append([
+                *dimensions(plan, row.case).values(),
+                *map(number, [theirs.transactions, ours.transactions]),
+                *(number((one.p99_us or 0) / 1000) for one in (theirs, ours)),
+                *(number(one.disk_bytes / 1024) for one in (theirs, ours)),
+                f"{ours.disk_bytes / theirs.disk_bytes:.2f}" if theirs.disk_bytes else "-"])
+    return Table("Disk", table,
+                 "n is the number of measured transactions, and p99 the 99th percentile of their "
+                 "time in milliseconds. Of fewer than 100, that is the slowest. kB is what all of "
+                 "the server's processes really read from the disk, per transaction.")
+
+
 def _details(plan: Plan, rows: Sequence[Row]) -> Table:
     table = [[*dimensions(plan, plan.cases[0]), "side", *(f"p{p}" for p in PERCENTILES), "CPU",
               "PTE kB", "misses", "round CV", "client CV", "waits"]]
@@ -109,6 +129,8 @@ def tables(plan: Plan, rows: Sequence[Row]) -> list[Table]:
         note += f" ? means no verdict, which takes {stats.blocks_needed(count)} blocks."
     made = [report.noted("Throughput", _ladder(plan, rows, sides) if plan.ladder else
                          _side_by_side(plan, rows, sides, plan.pairs), note)]
+    if plan.disk:
+        made.append(_disk(plan, rows))
     if any(row.sides[sides[0]].scripts for row in rows):
         made.append(_scripts(plan, rows))
     if controls := [row for row in rows if row.case.control]:
@@ -127,9 +149,38 @@ def numa(line: str | None, nodes: int) -> str:
     return text
 
 
+def _where(disk: Disk) -> str:
+    return (f"an emulated volume with a latency of {disk.latency_us / 1000:g} ms"
+            if disk.latency_us else f"the disk of {disk.directory}")
+
+
+def _cold_remarks(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
+    """Where a cache other than the disk's may have decided the figures."""
+    refilled, unequal = [], []
+    for row in rows:
+        # The kernel has what a turn has read. Until that is more than a pool, the pool has it too.
+        turn = max(one.cold.disk_bytes * one.tps for one in row.sides.values() if one.cold) * min(
+            row.case.duration, STRETCH_SECONDS) / machine.MB
+        if turn > max(row.case.pool_mb, plan.megabytes / 4):
+            refilled.append(label(plan, row.case))
+        misses = [one.miss_ratio or 0 for one in row.sides.values()]
+        if max(misses) > max(FEW_MISSES, _UNEQUAL_MISSES * min(misses)):
+            unequal.append(label(plan, row.case))
+    if refilled:
+        yield (f"warning: in {report.listed(refilled)}, one turn read so much of the data that the "
+               "kernel's cache may have served some twice. Give more data or a shorter --duration.")
+    if unequal:
+        yield (f"warning: in {report.listed(unequal)}, one side found more in its pool. The faster "
+               "side warms its pool sooner, which adds to its lead. A smaller --pool avoids that.")
+
+
 def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
     """What a reader must know before believing the figures."""
     plan = saved.plan
+    if plan.disk:
+        yield (f"The data was kept out of the kernel's cache, on {_where(plan.disk)}. A single "
+               f"read took {saved.disk_read_us / 1000:.2f} ms.")
+        yield from _cold_remarks(plan, rows)
     if not saved.finished:
         yield (f"warning: the run is unfinished, with {len(saved.blocks)} of "
                f"{plan.blocks * len(plan.cases)} blocks of its cases. --resume goes on with it.")
@@ -152,7 +203,7 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
             yield (f"warning: identical servers differed by {row.ratios[-1].verdict} in "
                    f"{label(plan, row.case)}. Distrust differences of that size.")
         latency = row.case.clients / min(side.tps for side in row.sides.values())
-        if latency > margins(row.case.duration)[0]:
+        if not plan.disk and latency > margins(row.case.duration)[0]:
             yield (f"warning: in {label(plan, row.case)}, a side's last transactions ran into the "
                    f"next turn. Give --duration {10 * latency:.2f} or more.")
     if huge := {side for one in saved.blocks for side in one.sides if one.sides[side].huge_pages}:
@@ -169,7 +220,8 @@ def outline(plan: Plan) -> list[str]:
     return [f"Sides: {', '.join(arm.name for arm in plan.arms)}",
             f"Workloads: {values('workload')}",
             f"Data: {Path(plan.own.path).name if plan.own else f'scale {plan.scale}'}, about "
-            f"{plan.megabytes:,}MB" + ", with real commits and checkpoints" * plan.durable,
+            f"{plan.megabytes:,}MB" + ", with real commits and checkpoints" * plan.durable
+            + (f", cold on {_where(plan.disk)}" if plan.disk else ""),
             f"Pool {pools}; clients {values('clients')}; protocol {values('protocol')}; "
             f"CPUs {values('cpus')}; pin {values('pin')}",
             f"{len(plan.cases)} case(s) of {plan.rounds} round(s) in {plan.blocks} block(s), with "

@@ -16,6 +16,7 @@ from bufscale.cluster import Install
 
 from . import (data, flags, machine, planner, publish, results, room, sides, summary, sysbench,
                tables, trial)
+from .cold import disk
 from .command import Run
 from .measure import Bench
 from .plan import Case, Plan
@@ -69,13 +70,24 @@ def prepare(args: Namespace, first: Plan, scratch: Path,
     return builds, bench
 
 
+def _scratch(run: Run, plan: Plan) -> tuple[Path, int]:
+    """The directory for the data, and the microseconds of a read from it if it is to be cold."""
+    if not plan.disk:
+        return run.scratch, 0
+    scratch = run.enter_context(disk.scratch_dir(plan.disk))
+    return scratch, disk.read_microseconds(scratch)
+
+
 def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
-    scratch, cpus = run.scratch, machine.cpus()
-    planner.shrink_preset(args, scratch, cpus)
+    if cold := disk.chosen(args):
+        disk.check(cold)
+    place, cpus = Path(cold.directory) if cold else run.scratch, machine.cpus()
+    planner.shrink_preset(args, place, cpus)
     first = plan = planner.make(args, planner.expected_builds(args), cpus)
-    room.check_load(plan, scratch, 1)  # what cannot fit is refused before the builds
+    room.check_load(plan, place, 1)  # what cannot fit is refused before the builds
     run.announce(*_outline(plan, plan.seconds()),
                  *["The pools and the time will follow from the loaded data."] * bool(plan.own))
+    scratch, read_us = _scratch(run, plan)
     publish.want_plots()
     builds, bench = prepare(args, first, scratch)
     plan = bench.plan
@@ -83,8 +95,8 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
         say("\n".join(["The plan is now:", *_outline(plan, plan.seconds())]))
     described = {side.name: results.convert(results.Build, side.describe(), "") for side in builds}
     return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
-                   bench.numa, plan, [],
-                   restore_errors=bench.templates[builds[-1].name].errors), bench
+                   bench.numa, plan, [], restore_errors=bench.templates[builds[-1].name].errors,
+                   disk_read_us=read_us), bench
 
 
 def _pending(saved: Results) -> list[tuple[int, list[Case]]]:
@@ -114,14 +126,17 @@ def _resume(run: Run, saved: Results) -> tuple[Results, Bench]:
         if here[key] != saved.machine[key]:
             raise Failure(f"cannot resume {run.file}: the machine's {key} was "
                           f"{saved.machine[key]}, and is now {here[key]}.")
-    if any(results.WITHHELD in plan.users_settings(arm).values() for arm in plan.arms):
-        raise Failure(f"cannot resume {run.file}: it does not keep the value of a setting that "
-                      "might be a secret. Start a new run.")
+    if any(results.WITHHELD in given.values()
+           for given in (plan.variables, *map(plan.users_settings, plan.arms))):
+        raise Failure(f"cannot resume {run.file}: it does not keep the value of a setting or "
+                      "variable that might be a secret. Start a new run.")
+    if plan.disk:
+        disk.check(plan.disk)
     if plan.own and data.own(Path(plan.own.path), plan.own.is_dump, plan.own.dbname) != plan.own:
         raise Failure(f"{plan.own.path} has changed since the run began. Start a new run.")
     plan = replace(plan, workloads={name: one.read_again() for name, one in plan.workloads.items()})
     run.announce(*_outline(plan, _work(saved)))
-    bench = _load(plan, _builds(saved), run.scratch)
+    bench = _load(plan, _builds(saved), _scratch(run, plan)[0])
     bench.numa = saved.numa
     return replace(saved, plan=plan), bench
 

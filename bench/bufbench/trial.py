@@ -35,7 +35,8 @@ def _milliseconds(bench: Bench, case: Case, workload: Workload) -> float:
     case = replace(case, control=False)
     bench = replace(bench, plan=replace(bench.plan, workloads={case.workload: workload},
                                         cases=[case]))
-    pgbench = Pgbench(bench.pgbench, bench.plan.scale, 1, 1, workload.protocol or case.protocol)
+    pgbench = Pgbench(bench.pgbench, bench.plan.scale, 1, 1, workload.protocol or case.protocol,
+                      variables=bench.plan.variables)
     times = []
     with bench.servers([case]) as servers:
         for part in workload.parts:

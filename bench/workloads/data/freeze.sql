@@ -9,3 +9,5 @@ DO $$ DECLARE one regclass; BEGIN
   END LOOP;
 END $$;
 VACUUM (FREEZE, INDEX_CLEANUP ON);
+-- A setup may leave a last step.
+SELECT 'CALL bufbench_after_vacuum()' WHERE to_regproc('bufbench_after_vacuum') IS NOT NULL \gexec
