@@ -87,7 +87,7 @@ class Builds(Sandbox):
 
     def test_flags_reach_configure(self) -> None:
         def flags(*arguments: str) -> set[str]:
-            made = build.ensure_build(build.parse_arguments(arguments))
+            made = build.ensure_build(*build.parse_arguments(arguments))
             return set((made.build_dir / "config.status").read_text().splitlines())
 
         default = flags()

@@ -59,7 +59,8 @@ class Packages(Sandbox):
         return said.getvalue()
 
     def test_installs_only_what_is_missing_and_only_once(self) -> None:
-        self.assertIn("apt-get install -y --no-install-recommends a-dev\n", self.require("apt-get"))
+        self.assertIn("apt-get install -y --no-install-recommends --no-upgrade --no-remove a-dev\n",
+                      self.require("apt-get"))
         self.assertEqual(self.require("apt-get"), "")
 
     def test_an_ordinary_user_at_a_terminal_is_asked_and_gets_sudo(self) -> None:

@@ -152,10 +152,6 @@ def needs(spec: BuildSpec) -> list[packages.Need]:
     return wanted
 
 
-def require_packages(spec: BuildSpec) -> None:
-    packages.require(*needs(spec))
-
-
 def _configure_flags(spec: BuildSpec, base: Path) -> tuple[str, ...]:
     wanted = ["--enable-depend"]
     if spec.libnuma:
@@ -286,10 +282,10 @@ def _check_request(spec: BuildSpec) -> None:
         paths.require_writable(prefix, "--prefix")
 
 
-def ensure_build(spec: BuildSpec) -> Build:
+def ensure_build(spec: BuildSpec, consent: packages.Consent = packages.Consent.PRESUMED) -> Build:
     """Bring the build up to date, doing no more than what has changed calls for."""
     _check_request(spec)
-    require_packages(spec)
+    packages.require(*needs(spec), consent=consent)
     wanted = _input(spec)
     flags = _configure_flags(spec, wanted.base)
     label = spec.name or wanted.label + ("-assert" if spec.assertions else "")
@@ -332,7 +328,7 @@ def parse_with_configure_flags(parser: argparse.ArgumentParser, arguments: Seque
     return options, (*flags, *arguments[split + 1:])
 
 
-def parse_arguments(arguments: Sequence[str]) -> BuildSpec:
+def parse_arguments(arguments: Sequence[str]) -> tuple[BuildSpec, packages.Consent]:
     parser = argparse.ArgumentParser(
         allow_abbrev=False, usage="%(prog)s [options] [configure flags]",
         description="Build PostgreSQL with the series and print the installation's prefix.")
@@ -350,14 +346,15 @@ def parse_arguments(arguments: Sequence[str]) -> BuildSpec:
     parser.add_argument("--prefix", type=Path, metavar="DIR", help="install here too")
     parser.add_argument("--name", help="of the build's directory in the cache")
     source.add_option(parser)
+    packages.add_option(parser)
     options, flags = parse_with_configure_flags(parser, arguments)
     if options.tree and options.source:
         parser.error("--tree is built as it stands, so it takes no --source")
     return BuildSpec(patched=not options.stock, assertions=options.assertions,
                      libnuma=options.libnuma, configure_flags=flags,
                      prefix=options.prefix, source=options.source, upto=options.upto,
-                     tree=options.tree, name=options.name)
+                     tree=options.tree, name=options.name), options.consent
 
 
 def main() -> None:
-    print(ensure_build(parse_arguments(sys.argv[1:])).install.prefix)
+    print(ensure_build(*parse_arguments(sys.argv[1:])).install.prefix)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+import enum
 import os
 import shutil
 import subprocess
@@ -11,6 +13,20 @@ from typing import Callable
 
 from . import process
 from .cli import Failure, say
+
+
+class Consent(enum.Enum):
+    """Whether packages may be installed."""
+
+    REQUIRED = enum.auto()  # ask at a terminal, and otherwise stop: this may be a database server
+    PRESUMED = enum.auto()  # ask at a terminal, and otherwise install
+    GIVEN = enum.auto()
+
+
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", dest="consent", action="store_const", const=Consent.GIVEN,
+                        default=Consent.REQUIRED,
+                        help="install missing packages without asking, which may upgrade others")
 
 
 @dataclass(frozen=True)
@@ -39,14 +55,17 @@ def perl_module(name: str, apt: str, dnf: str) -> Need:
     return Need(name, lambda: process.succeeds(["perl", f"-M{name}", "-e1"]), apt, dnf)
 
 
-def _install_commands(missing: list[Need]) -> list[list[str]]:
+def _install_commands(missing: list[Need], consent: Consent) -> list[list[str]]:
+    # Without -y, the package manager shows what else it would upgrade, and asks.
+    install = ["install"] if consent is Consent.REQUIRED else ["install", "-y"]
     if shutil.which("apt-get"):
         names = [name for need in missing for name in need.apt.split()]
         commands = [["apt-get", "update"],
-                    ["apt-get", "install", "-y", "--no-install-recommends", *dict.fromkeys(names)]]
+                    ["apt-get", *install, "--no-install-recommends", "--no-upgrade", "--no-remove",
+                     *dict.fromkeys(names)]]
     elif shutil.which("dnf"):
         names = [name for need in missing for name in need.dnf.split()]
-        commands = [["dnf", "install", "-y", *dict.fromkeys(names)]]
+        commands = [["dnf", *install, *dict.fromkeys(names)]]
     else:
         return []
     if os.geteuid() == 0:
@@ -60,22 +79,25 @@ def _agreed() -> bool:
     return sys.stdin.readline().lower().replace(" ", "") in ("\n", "y\n", "yes\n")
 
 
-def require(*needs: Need) -> None:
-    """Install what is missing, after showing the command and, at a terminal, asking."""
+def require(*needs: Need, consent: Consent = Consent.PRESUMED) -> None:
+    """Install what is missing, after showing the command."""
     missing = [need for need in needs if not need.probe()]
     if not missing:
         return
     what = ", ".join(need.what for need in missing)
-    commands = _install_commands(missing)
+    commands = _install_commands(missing, consent)
     if not commands:
         raise Failure(f"missing: {what}. There is neither apt-get nor dnf here: install your "
                       f"system's equivalent of Debian's {' '.join(n.apt for n in missing)}.")
     line = " && ".join(map(process.show, commands))
     by_hand = f"Install the packages, then try again:\n  {line}"
+    if consent is Consent.REQUIRED and not sys.stdin.isatty():
+        raise Failure(f"missing: {what}. There is no terminal to ask at, so nothing was installed. "
+                      f"Give --yes, or first run:\n  {line}")
     say(f"Missing: {what}. To install:\n  {line}")
     if not shutil.which(commands[0][0]):
         raise Failure(f"there is no sudo here, and installing needs root. {by_hand}")
-    if sys.stdin.isatty() and not _agreed():
+    if consent is not Consent.GIVEN and sys.stdin.isatty() and not _agreed():
         raise Failure(f"nothing was installed. {by_hand}")
     env = None if sys.stdin.isatty() else {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     for command in commands:

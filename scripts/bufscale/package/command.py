@@ -35,14 +35,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", default=paths.REPO / "results/package",
                         help="where to put them (default: results/package)")
     source.add_option(parser)
+    packages.add_option(parser)
     options, flags = build.parse_with_configure_flags(parser, sys.argv[1:])
     if options.only == "archive" and (flags or options.source):
         parser.error("the archive holds no PostgreSQL, so it takes no --source or configure flags")
     version, out = series_version(), options.out.absolute()
     paths.require_writable(out, "--out")
-    if options.only != "archive":
-        deb.require_packages(flags)
-    packages.require(git.NEED)
+    needs = [git.NEED] if options.only == "archive" else deb.needs(flags)
+    packages.require(*needs, consent=options.consent)
     # The quick one first, so that its refusals do not come after minutes of compiling.
     made = [archive.make(version, out)] if options.only != "deb" else []
     if options.only != "archive":

@@ -50,13 +50,13 @@ Description: PostgreSQL {postgres} with a buffer manager that scales
 """
 
 
-def require_packages(flags: Sequence[str] = ()) -> None:
+def needs(flags: Sequence[str] = ()) -> list[packages.Need]:
     if not shutil.which("dpkg-deb"):
         raise Failure("a .deb can be made only on Debian, Ubuntu and their like: there is no "
                       "dpkg-deb here. Install with `scripts/build --prefix DIR`, or make just "
                       "the source archive with `scripts/package --only archive`.")
-    packages.require(*build.needs(features.spec(flags=flags)), *features.needs(flags),
-                     packages.program("dpkg-shlibdeps", "dpkg-dev"))
+    return [*build.needs(features.spec(flags=flags)), *features.needs(flags),
+            packages.program("dpkg-shlibdeps", "dpkg-dev")]
 
 
 def _pgxs(content: files.Content) -> files.Content:

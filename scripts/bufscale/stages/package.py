@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .. import apt_source, build, files, paths, process
+from .. import apt_source, build, files, packages, paths, process
 from ..cli import Failure, say
 from ..package import command, deb
 from . import postgres, roots
@@ -42,7 +42,7 @@ _EXTENSION = {
 def prepare() -> None:
     if not roots.obstacle():
         postgres.prepare()
-        deb.require_packages()
+        packages.require(*deb.needs())
         roots.prepare()
 
 

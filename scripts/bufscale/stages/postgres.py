@@ -39,7 +39,7 @@ _SANITIZER_REPORT = re.compile(r"ERROR: AddressSanitizer|: runtime error: ")
 
 @functools.lru_cache(maxsize=None)  # most stages ask
 def prepare() -> None:
-    build.require_packages(ASSERTIONS)
+    packages.require(*build.needs(ASSERTIONS))
     packages.require(packages.program("ccache"),
                      packages.program("prove", "perl", "perl-Test-Harness perl-Test-Simple"))
     source.ensure_source()

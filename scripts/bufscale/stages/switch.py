@@ -33,7 +33,7 @@ def _build(target: Path) -> None:
         if root.run("dpkg-query -W | cksum") != before:  # make does not see the system's headers
             root.run("rm -rf /var/cache/bufscale/builds")
         root.install("python3")
-        call(root.command("rm -rf /out; /project/scripts/package --only deb --out /out",
+        call(root.command("rm -rf /out; /project/scripts/package --yes --only deb --out /out",
                           network=True))
         shutil.copy(next((root.path / "out").iterdir()), target)
 
