@@ -1,9 +1,8 @@
 # Queries for Prometheus's PostgreSQL exporter:
 #
 #   DATA_SOURCE_NAME='host=/run/postgresql user=prometheus dbname=postgres' \
-#       prometheus-postgres-exporter --extend.query-path=queries.yaml --no-collector.bgwriter
+#       prometheus-postgres-exporter --extend.query-path=queries.yaml
 #
-# The last flag is for old exporters, such as 0.11, whose own bgwriter query fails on PostgreSQL 18.
 # The role needs pg_monitor, and the database version 1.3 or later of the bufscale extension.
 # A metric is named after its section and its column, as in bufscale_pool_active_buffers.
 # "master: true" keeps a query from running in the databases that the exporter discovers.

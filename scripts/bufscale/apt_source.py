@@ -1,4 +1,4 @@
-"""PostgreSQL 18's tarball from the distribution's signed source package.
+"""Signed downloads from the distribution's newer releases, such as PostgreSQL 18's tarball.
 
 apt runs on lists of its own, so this needs no root and leaves the system's apt state alone.
 """
@@ -37,18 +37,19 @@ def distribution() -> Distribution:
     raise Failure("apt's sources name no mirror of the distribution")
 
 
-def _sources() -> list[str]:
-    """The deb-src lines to try."""
+def _sources(kind: str) -> dict[str, str]:
+    """The suites to try, each with its line of sources.list. `kind` is "deb" or "deb-src"."""
     name, codename, mirror = distribution()
     keyring = Path(f"/usr/share/keyrings/{name}-archive-keyring.gpg")
     options = f"[signed-by={keyring}] " if keyring.exists() else ""
     suites = _DEBIAN_SUITES if name == "debian" else (codename,)
-    return [f"deb-src {options}{mirror} {suite} main" for suite in suites]
+    components = "main universe" if (name, kind) == ("ubuntu", "deb") else "main"
+    return {suite: f"{kind} {options}{mirror} {suite} {components}" for suite in suites}
 
 
-def download(scratch: Path) -> tuple[Path, str]:
-    """Fetch the upstream tarball into a new directory; return it and its version."""
-    sources = _sources()
+def _fetch(scratch: Path, kind: str, command: list[str]) -> None:
+    """Run a command of apt-get that downloads into a new directory."""
+    sources = _sources(kind)
     for directory in ("lists/partial", "cache"):
         (scratch / directory).mkdir(parents=True)
     (scratch / "apt.conf").write_text(
@@ -59,16 +60,28 @@ def download(scratch: Path) -> tuple[Path, str]:
            "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}/cache",
            "-o", "APT::Get::AllowUnauthenticated=false"]
     problems = []
-    for line in sources:
-        say(f"Downloading the source package {_PACKAGE} of {line.split()[-2]}")
+    for suite, line in sources.items():
+        say(f"Downloading {command[-1]} of {suite}")
         (scratch / "sources.list").write_text(line + "\n")
-        for step in (["update"], ["source", "--download-only", "--only-source", _PACKAGE]):
+        for step in (["update"], command):
             result = process.run(apt + step, cwd=scratch, check=False)
             if result.returncode != 0:
                 problems.append(result.stderr.strip())
                 break
         else:
-            for tarball in scratch.iterdir():
-                if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
-                    return tarball, match[1].replace("~", "")
-    raise Failure("\n".join(problems) or "its source package holds no upstream tarball")
+            return
+    raise Failure("\n".join(problems))
+
+
+def download(scratch: Path) -> tuple[Path, str]:
+    """Fetch the upstream tarball into a new directory; return it and its version."""
+    _fetch(scratch, "deb-src", ["source", "--download-only", "--only-source", _PACKAGE])
+    for tarball in scratch.iterdir():
+        if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
+            return tarball, match[1].replace("~", "")
+    raise Failure("its source package holds no upstream tarball")
+
+
+def download_package(scratch: Path, name: str) -> None:
+    """Fetch a .deb into a new directory."""
+    _fetch(scratch, "deb", ["download", name])

@@ -19,7 +19,7 @@ from bufscale.build import BuildSpec, ensure_build  # noqa: E402
 from bufscale.cluster import PORT, Cluster  # noqa: E402
 from bufscale.stages import prometheus  # noqa: E402
 
-QUERIES = REPO / "monitoring/queries.yaml"
+MANUAL = REPO / "docs/monitoring.md"
 ALERTS = REPO / "monitoring/alerts.yaml"
 ALERT_CASES = Path(__file__).resolve().with_name("alerts_test.yaml")
 
@@ -80,17 +80,19 @@ class Exporter(unittest.TestCase):
                             "CREATE EXTENSION bufscale")
             return super().run(result)
 
-    def start_exporter(self, *flags):
+    def start_exporter(self, *flags, newest=True):
+        """With the manual's command."""
+        documented = re.search(rf"{prometheus.EXPORTER} (--.*)", MANUAL.read_text())[1].split()
         with socket.create_server((LOOPBACK, 0)) as unused:
             self.address = unused.getsockname()
         self.log = self.scratch / "exporter.log"
         log = self.stack.enter_context(self.log.open("w"))
         exporter = self.stack.enter_context(process.spawn(
-            [prometheus.program(prometheus.EXPORTER), f"--extend.query-path={QUERIES}",
-             "--no-collector.bgwriter", "--web.listen-address={}:{}".format(*self.address), *flags],
+            [prometheus.program(prometheus.EXPORTER, newest), *documented, *flags,
+             "--web.listen-address={}:{}".format(*self.address)],
             env={"DATA_SOURCE_NAME": f"host={self.server.socket_dir} port={PORT} "
                                      "user=prometheus dbname=postgres sslmode=disable"},
-            cwd=self.scratch, stdout=log, stderr=log))
+            cwd=REPO, stdout=log, stderr=log))
         # Its own log tells that the port is its own.
         wait_until(lambda: "Listening on" in self.log.read_text() or exporter.poll() is not None)
         self.assertIsNone(exporter.poll(), self.log.read_text())
@@ -170,6 +172,10 @@ class Exporter(unittest.TestCase):
             self.assertEqual(later.value("bufscale_stats_reset_timestamp_seconds"), int(
                 self.server.sql("SELECT floor(date_part('epoch', stats_reset)) "
                                 "FROM bufscale_metrics")))
+
+    def test_the_exporter_of_this_distribution_takes_the_same_command(self):
+        self.start_exporter(newest=False)
+        self.assertEqual(self.scrape().value("bufscale_pool_active_buffers"), BUFFERS)
 
     def test_no_advice_other_databases_and_an_open_transaction(self):
         self.server.settings.update({"max_prepared_transactions": 1, "bufscale.advice": False})

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .. import paths, process
+from .. import apt_source, paths, process
 from ..cli import Failure, say
 
 EXPORTER = "prometheus-postgres-exporter"
@@ -29,21 +29,27 @@ def _package(name: str) -> str:
     return "prometheus" if name == PROMTOOL and not known else name
 
 
-def program(name: str) -> Path:
-    """EXPORTER or PROMTOOL: the one on the PATH, or else the distribution's."""
+def _download(work: Path, name: str) -> None:
+    say(f"Fetching {name}")
+    try:
+        process.run(["apt-get", "download", _package(name)], cwd=work)
+    except Failure as error:
+        raise Failure(f"{error}\nIf apt's lists are stale, run `apt-get update`.") from None
+
+
+def program(name: str, newest: bool = False) -> Path:
+    """EXPORTER or PROMTOOL: the one on the PATH, or else the distribution's.
+
+    With `newest`, that is taken from Debian's next release.
+    """
     if found := shutil.which(name):
         return Path(found)
-    home = paths.cache_dir() / "prometheus"
+    home = paths.cache_dir() / ("prometheus/newest" if newest else "prometheus")
     with paths.locked(home / "lock"):
         if not (home / name).exists():
-            say(f"Fetching {name}")
             with tempfile.TemporaryDirectory(dir=home) as directory:
                 work = Path(directory)
-                try:
-                    process.run(["apt-get", "download", _package(name)], cwd=work)
-                except Failure as error:
-                    raise Failure(f"{error}\nIf apt's lists are stale, run `apt-get update`."
-                                  ) from None
+                (apt_source.download_package if newest else _download)(work, name)
                 process.run(["dpkg-deb", "--extract", *work.glob("*.deb"), work])
                 (work / "usr/bin" / name).rename(home / name)
     return home / name
