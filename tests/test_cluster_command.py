@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
+import shutil
+import sys
 import unittest
 
 from support import Sandbox, write_files
 
 from bufscale.cli import Failure
-from bufscale.switch import checks, layout, memory, selection, upgrade
+from bufscale.switch import checks, layout, memory, selection, sizes, upgrade
+from bufscale.switch.instance import Segment
 
 OPTION = f"-p {layout.LAUNCHER}"
-GB = 2**30
+MB, GB = 2**20, 2**30
 
 
 class Selection(Sandbox):
@@ -62,7 +66,44 @@ class Selection(Sandbox):
         self.assertEqual((real.read_text(), os.geteuid()), ("root's", 0))
 
 
-class Upgrade(unittest.TestCase):
+class Upgrade(Sandbox):
+    def hook(self, main: str, auto: str = "", old: dict[str, str] | None = None,
+             options: str = OPTION) -> tuple[str, str]:
+        """What becomes of postgresql.conf and postgresql.auto.conf. `old` is for conf.d."""
+        write_files(self.root, {"postgresql.conf": main, "postgresql.auto.conf": auto,
+                                "pg_ctl.conf": f"pg_ctl_options = '{options}'\n",
+                                "old.json": json.dumps(old)})
+        write_files(self.bin, {"pg_lsclusters": f"""#!{sys.executable}
+import json, pathlib, re, sys
+root = pathlib.Path("{self.root}")
+text = (root / "postgresql.conf").read_text() + (root / "postgresql.auto.conf").read_text()
+config = dict(re.findall(r"(?m)^([\\w.]+) = '?([\\w.]+)", text))
+if sys.argv[2] == "18":
+    config = json.loads((root / "old.json").read_text())
+print(json.dumps([] if config is None else
+                 [dict(cluster="main", configdir=str(root), pgdata=str(root), config=config)]))"""})
+        shutil.copy(self.repo / "scripts/bufscale/package/upgrade-hook", self.repo / "scripts")
+        self.succeeds("upgrade-hook", "18", "main", "19", "init")
+        return ((self.root / "postgresql.conf").read_text(),
+                (self.root / "postgresql.auto.conf").read_text())
+
+    def test_the_new_cluster_gets_the_size_in_use(self) -> None:
+        self.assertEqual(
+            self.hook("shared_buffers = 30GB # why\n", "bufscale.pool_size = '10.5GB'\n"),
+            ("shared_buffers = 10752MB # why\n", "\n"))
+        self.assertEqual(self.hook("bufscale.pool_size = 1GB\n", "shared_buffers = '30GB'\n"),
+                         ("\n", "shared_buffers = 1GB\n"))
+
+    def test_a_size_that_was_set_in_a_file_which_is_not_copied(self) -> None:
+        old = {"shared_buffers": "30GB", "bufscale.pool_size": "1GB"}
+        self.assertEqual(self.hook("port = 1\n", old=old),
+                         ("port = 1\n", "\nshared_buffers = '1GB'\n"))
+
+    def test_a_ceiling_that_was_all_in_use_stays(self) -> None:
+        for size, options in (("0", OPTION), ("2GB", OPTION), ("64MB", "")):
+            self.assertEqual(self.hook(f"shared_buffers = 1GB\nbufscale.pool_size = {size}\n",
+                                       options=options), ("shared_buffers = 1GB\n", ""))
+
     def test_only_what_is_ours_goes(self) -> None:
         kept = "port = 5432\n# bufscale.prefetch = on\ndynamic_library_path = '$libdir'\n"
         self.assertEqual(upgrade.cleaned(
@@ -87,26 +128,60 @@ class Names(unittest.TestCase):
         self.assertIn("tsearch_data/en_us.ths", checks.dictionary_files("thesaurus", options))
 
 
+class Sizes(unittest.TestCase):
+    def test_they_are_read_as_the_server_reads_them(self) -> None:
+        self.assertEqual(list(map(sizes.parse, ("131072", "1GB", "1.5 GB", "13kB", "x", None))),
+                         [GB, GB, GB * 3 // 2, 16384, 0, 0])
+
+    def test_they_are_shown_exactly(self) -> None:
+        for text in ("10752MB", "20488kB", "30GB", "7TB"):
+            self.assertEqual(sizes.shown(sizes.parse(text)), text)
+
+
 class Memory(Sandbox):
-    def test_sizes(self) -> None:
-        self.assertEqual([memory.size(text) for text in ("131072", "1GB", "1.5 GB", "x", None)],
-                         [GB, GB, GB * 3 // 2, 0, 0])
+    """A machine of 32GB that has 10GB available, and so 9GB beyond the reserve."""
 
-    def test_only_a_hidden_ceiling_draws_a_warning(self) -> None:
-        room = memory.Room(total=32 * GB, available=10 * GB)
-        self.assertIsNone(memory.warning(64 * GB, 0, 0, room))
-        self.assertIsNone(memory.warning(8 * GB, 8 * GB, 0, room))
-        self.assertIn("There is room", memory.warning(16 * GB, 8 * GB, 8 * GB, room))
-        self.assertIn("cannot hold", memory.warning(20 * GB, 8 * GB, 8 * GB, room))
-        self.assertIn("cannot hold", memory.warning(6 * GB, GB, GB, room._replace(total=4 * GB)))
-
-    def test_the_limit_of_an_outer_control_group_counts(self) -> None:
+    def room(self, files: dict[str, object], segment: Segment = Segment()) -> memory.Room:
+        info = {"MemTotal": 32, "MemAvailable": 10, "Shmem": 3, "SwapTotal": 2, "CommitLimit": 18,
+                "Committed_AS": 12}
         write_files(self.root, {
-            "proc/meminfo": "MemTotal: 8388608 kB\nMemAvailable: 2097152 kB\n",
-            "proc/7/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "max\n",
-            "sys/fs/cgroup/a/memory.max": f"{GB}\n"})
-        self.assertEqual(memory.room(None, self.root), (8 * GB, 2 * GB))
-        self.assertEqual(memory.room(7, self.root), (GB, 2 * GB))
+            "proc/meminfo": "".join(f"{name}: {size * MB} kB\n" for name, size in info.items()),
+            "proc/7/cgroup": "4:memory:/v1\n0::/a/b\n",
+            **{name: f"{value}\n" for name, value in files.items()}})
+        return memory.room(7, segment, 2 * MB, self.root)
+
+    def test_the_old_server_gives_back_only_what_it_has_filled(self) -> None:
+        self.assertEqual(self.room({}).fillable, 9 * GB)
+        self.assertEqual(self.room({}, Segment(30 * GB, 2 * GB)).fillable, 11 * GB)
+        self.assertEqual(self.room({}, Segment(30 * GB, 8 * GB)).fillable, 12 * GB)
+
+    def test_each_limit_of_each_enclosing_group_counts_less_what_cannot_be_reclaimed(self) -> None:
+        # Of 900MB in use, 400 are the kernel's cache and 200 the old pool.
+        stat = f"%sactive_file {100 * MB}\n%sinactive_file {300 * MB}\n%sshmem {200 * MB}"
+        for group, limit, usage, prefix, size in (
+                ("a/b", "memory.max", "memory.current", "", 4800),
+                ("a", "memory.high", "memory.current", "", 3200),
+                ("memory/v1", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_", 1600)):
+            with self.subTest(limit):
+                files = {"memory.max": "max", limit: size * MB, usage: 900 * MB,
+                         "memory.stat": stat.replace("%s", prefix)}
+                room = self.room({f"sys/fs/cgroup/{group}/{name}": value
+                                  for name, value in files.items()}, Segment(GB, GB))
+                self.assertEqual(room.fillable, (size - size // 16 - 300) * MB)
+
+    def test_what_the_kernel_would_map(self) -> None:
+        mode = "proc/sys/vm/overcommit_memory"
+        self.assertEqual(self.room({mode: 0})[1:3], (34 * GB, False))
+        self.assertGreater(self.room({mode: 1}).mappable, 2**50)
+        self.assertEqual(self.room({mode: 2}, Segment(4 * GB, GB))[1:3], (10 * GB, True))
+
+    def test_reserved_huge_pages_pass_from_the_old_server_to_the_new(self) -> None:
+        files: dict[str, object] = {
+            f"sys/kernel/mm/hugepages/hugepages-2048kB/{name}_hugepages": pages
+            for name, pages in (("nr", 1000), ("free", 300), ("resv", 200))}
+        self.assertEqual(self.room(files).huge, 200 * MB)
+        room = self.room(files, Segment(GB, GB, huge=True))
+        self.assertEqual((room.huge, room.fillable), (GB + 200 * MB, 9 * GB))
 
 
 class Refusals(Sandbox):

@@ -72,6 +72,38 @@ class Archive(Project):
         self.assertFalse((self.repo / "results").exists())
 
 
+class Removal(Sandbox):
+    def prerm(self, action: str = "remove") -> tuple[int, str]:
+        result = subprocess.run(["sh", REPO / "scripts/bufscale/package/prerm.sh", action],
+                                env={**os.environ, "DPKG_ROOT": str(self.root)},
+                                capture_output=True, text=True)
+        return result.returncode, result.stderr
+
+    def test_it_is_refused_while_the_server_runs(self) -> None:
+        server = self.root / "usr/lib/bufscale/18/bin/postgres"
+        server.parent.mkdir(parents=True)
+        shutil.copy(shutil.which("cat"), server)
+        with subprocess.Popen(["postgres"], executable=server, stdin=subprocess.PIPE) as child:
+            for _ in ("as installed", "after an update"):
+                status, said = self.prerm()
+                self.assertEqual(status, 1)
+                self.assertIn(f"running as process {child.pid}.", said)
+                server.unlink(missing_ok=True)
+            self.assertEqual(self.prerm("upgrade"), (0, ""))
+        self.assertEqual(self.prerm(), (0, ""))
+
+    def test_it_is_refused_while_a_file_names_the_server(self) -> None:
+        for name, line in (("patroni/config.yml", "  bin_dir: /usr/lib/bufscale/18/bin"),
+                           ("systemd/system/db.service", "ExecStart=/usr/lib/bufscale/18/bin/x"),
+                           ("postgresql/18/main/pg_ctl.conf", "-p /usr/lib/bufscale/18/libexec/x")):
+            with self.subTest(name):
+                write_files(self.root / "etc", {name: f"{line}\n"})
+                status, said = self.prerm()
+                self.assertEqual((status, said.split("\n")[0]), (1, f"{self.root}/etc/{name}"))
+                write_files(self.root / "etc", {name: f"# {line}\n"})
+                self.assertEqual(self.prerm(), (0, ""))
+
+
 @unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs dpkg-dev")
 class Deb(Project):
     def make(self, *flags: str) -> Path:
@@ -112,6 +144,21 @@ class Deb(Project):
         self.assertEqual((prefix / "lib/libpq.pc").read_text(), "prefix=/usr/lib/bufscale/18\n")
         self.assertIn("/var/run/postgresql", (prefix / "lib/pg_config_manual.h").read_text())
         self.fails("did not install", "build", "--prefix", prefix)
+
+    def test_with_no_terminal_nothing_is_installed_unless_told(self) -> None:
+        calls = self.root / "calls"
+        write_files(self.bin, {"cc": "#!/bin/sh\nexit 1\n",  # so no header is found
+                               "dpkg-checkbuilddeps": "#!/bin/sh\n",
+                               "apt-get": f'#!/bin/sh\necho "$@" >>{calls}\nexit 100\n',
+                               "sudo": '#!/bin/sh\nshift\nexec "$@"\n'})
+        for script in ("package", "build"):
+            with self.subTest(script):
+                calls.write_text("")
+                said = self.fails("Give --yes", script)
+                self.assertRegex(said, "apt-get install --no-install-recommends .*zlib1g-dev")
+                self.assertEqual(calls.read_text(), "")
+                self.fails("installation failed with status 100", script, "--yes")
+                self.assertRegex(calls.read_text(), "install -y .*zlib1g-dev")
 
     def test_features_can_be_added_and_taken_away(self) -> None:
         prefix = self.make("--without-ssl", "--without-tcl", "--disable-nls", "--with-bonjour")

@@ -1,6 +1,8 @@
 """bufscale-cluster on Debian's own PostgreSQL 18, with a cluster that uses its packages."""
 
+import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -187,13 +189,35 @@ class ThereAndBack(Shop):
         self.assert_all_works(STOCK)
         self.assertNotIn("bufscale", (CONFIG / "pg_ctl.conf").read_text())
 
-    def test_the_way_back_warns_of_a_ceiling_that_does_not_fit(self):
+    def test_the_way_back_refuses_a_ceiling_that_does_not_fit(self):
         command("switch shop")
         sh("pg_conftool 18 shop set bufscale.pool_size 64MB")
         self.assertIn("There is room", command("check --back shop"))
         sh("pg_ctlcluster 18 shop stop; pg_conftool 18 shop set shared_buffers 7TB")
-        self.assertRegex(command("back shop"),
-                         "warning: memory: .* cannot hold that.*shared_buffers = 64MB")
+        self.assertRegex(command("back shop", 1), "problem: memory: .*Set shared_buffers = 64MB")
+        sh("pg_conftool 18 shop set shared_buffers 64MB")
+        command("back shop")
+
+    def test_a_server_in_the_foreground_is_not_taken_for_switched(self):
+        command("switch shop")
+        sh("pg_ctlcluster 18 shop stop")
+        with self.foreground("pg_ctlcluster --foreground 18 shop start"):
+            self.assertRegex(command("status shop"), "runs stock .*; started in the foreground")
+            command("check shop", 1)
+            advised = re.search("Have it run `(.*)`", command("switch shop", 1))[1]
+            self.assert_all_works(STOCK)
+        with self.foreground(f"setpriv --reuid postgres --regid postgres --init-groups {advised}"):
+            self.assert_all_works(OURS)
+            self.assertIn("problem: restart", command("back shop", 1))
+
+    @contextlib.contextmanager
+    def foreground(self, line):
+        with subprocess.Popen(line.split(), cwd="/", stderr=subprocess.DEVNULL) as server:
+            try:
+                wait_until(lambda: sql("SELECT 1"))
+                yield
+            finally:
+                server.send_signal(signal.SIGINT)
 
     def test_the_way_back_names_what_stock_lacks(self):
         command("switch shop")
@@ -329,7 +353,8 @@ class Upgrade(unittest.TestCase):
         sh(f"{switch}; pg_conftool 18 old set bufscale.pool_size 64MB")
         sql("ALTER SYSTEM SET bufscale.prefetch = off; CREATE TABLE kept AS SELECT 7", "next")
         said = sh(f"pg_upgradecluster -v 18 -m {method} --rename next 18 old")
-        self.assertIn("will use all 128MB", said)
+        self.assertIn("set shared_buffers = 64MB", said)
+        self.assertEqual(sql("SHOW shared_buffers", "next"), "64MB")
         self.assertEqual(sh("grep -rE '^[^#]*(bufscale|_path)' /etc/postgresql/18/next "
                             "/var/lib/postgresql/18/next/postgresql.auto.conf", 1), "")
         self.assertEqual(sql("SELECT *, version() ~ 'Debian' FROM kept", "next"), "7|t")
@@ -345,9 +370,18 @@ class Upgrade(unittest.TestCase):
             pg_conftool 18 old pg_ctl.conf set pg_ctl_options -- '-p {OURS}/bin/postgres'
             pg_ctlcluster 18 old restart""")
 
-    def test_the_launcher_leaves_a_later_release_to_its_own_server(self):
+    def test_the_launcher_starts_a_later_release_with_the_size_in_use(self):
         later = STOCK.with_name("99")
         self.addCleanup(shutil.rmtree, later)
-        sh(f"mkdir -p {later}/bin; ln -s /bin/echo {later}/bin/postgres; "
-           f"echo 99 >{later}/PG_VERSION")
-        self.assertEqual(sh(f"PGDATA={later} {OURS}/libexec/postgres -D 'a  b'"), "-D a  b")
+        (later / "bin").mkdir(parents=True)
+        (later / "PG_VERSION").write_text("99\n")
+        # It reads settings as the distribution's server does, and shows how it is started.
+        (later / "bin/postgres").write_text(
+            f'#!/bin/sh\n[ "$1" != -C ] || exec {STOCK}/bin/postgres "$@"\necho "$@"\n')
+        (later / "bin/postgres").chmod(0o755)
+        for size, added in (("1GB", " -c shared_buffers=131072"), ("0", ""), ("31GB", ""),
+                            (None, "")):
+            (later / "postgresql.conf").write_text(
+                "shared_buffers = 30GB\n" + (f"bufscale.pool_size = {size}\n" if size else ""))
+            self.assertEqual(sh(f"PGDATA={later} {OURS}/libexec/postgres -h 'a  b'"),
+                             f"-h a  b{added}")

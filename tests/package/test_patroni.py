@@ -140,6 +140,7 @@ class Patroni(unittest.TestCase):
         writer.start()
         try:
             self.roll(STOCK, OURS)
+            self.assertIn("bufscale is running", sh("dpkg --remove bufscale-18", 1))
             self.roll(OURS, STOCK)
         finally:
             self.writing = False

@@ -6,8 +6,11 @@ of the scripts. Each file uses only those above it:
     layout.py        where the package and the distribution keep things
     instance.py      a data directory, and the server that runs on it
     installation.py  a PostgreSQL's programs, and the files that its server would find
-    memory.py        whether the machine can hold what bufscale.pool_size leaves unused
-    checks.py        what would break if another installation served an instance
+    sizes.py         the settings that size the pool
+    memory.py        how much memory the machine would have for a server
+    finding.py       what a check reports
+    fit.py           whether the new server's pool would fit in memory
+    checks.py        all that would break if another installation served an instance
     selection.py     the option in pg_ctl.conf that makes a cluster run bufscale
     debian.py        Debian's clusters, and their restart with another server
     upgrade.py       the hook for pg_upgradecluster

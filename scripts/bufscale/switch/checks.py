@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import functools
 import re
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator
 
 from ..cli import Failure
-from . import layout, memory
+from . import fit, layout
+from .finding import Finding
 from .installation import Installation
 from .instance import Instance
 
@@ -37,6 +39,8 @@ SELECT current_setting('server_version_num')::int AS version,
         WHERE NOT datallowconn AND datname <> 'template0') AS closed,
        (SELECT json_agg(DISTINCT plugin) FROM pg_replication_slots WHERE plugin IS NOT NULL)
            AS plugins,
+       (SELECT json_agg(format('%s, line %s: %s', file_name, line_number, error))
+        FROM pg_hba_file_rules WHERE error !~ 'record cannot match') AS bad_rules,
        (SELECT json_agg(DISTINCT s) FROM pg_db_role_setting, unnest(setconfig) s) AS overrides"""
 _DATABASE = """
 SELECT current_setting('dynamic_library_path') AS library_path,
@@ -59,15 +63,6 @@ SELECT current_setting('dynamic_library_path') AS library_path,
             SELECT datlocprovider, coalesce(datlocale, datcollate), datcollversion,
                    pg_database_collation_actual_version(oid)
             FROM pg_database WHERE datname = current_database()) c) AS collations"""
-
-
-class Finding(NamedTuple):
-    problem: bool  # or else a warning, which does not stop a switch
-    topic: str
-    text: str
-
-    def __str__(self) -> str:
-        return f"{'problem' if self.problem else 'warning'}: {self.topic}: {self.text}"
 
 
 def _literal(text: str) -> str:
@@ -102,8 +97,6 @@ class _Comparison:
             return
         yield from self._build()
         yield from self._configuration()
-        if self.going_back:
-            yield from self._pool()
         try:
             server = self.instance.query(_SERVER)[0]
             if not server["superuser"]:
@@ -111,6 +104,8 @@ class _Comparison:
         except Failure as error:
             yield self._unread("the cluster", error)
             return
+        for rule in server["bad_rules"] or ():
+            yield Finding(True, "start-up", f"neither server would start: {rule}")
         yield from self._release(divmod(server["version"], 10000))
         yield from self._named_libraries(server)
         for name in server["closed"] or ():
@@ -126,6 +121,16 @@ class _Comparison:
             collations += [{**row, "database": name} for row in database["collations"]
                            if row["actual"]]
         yield from self._collations(collations)
+
+    def _setting(self, name: str) -> str:
+        """From either server, since one of them may refuse the configuration."""
+        return (self.instance.setting(self.old.bindir, name)
+                or self.instance.setting(self.new.bindir, name) or "")
+
+    @functools.cached_property
+    def _can_try_libraries(self) -> bool:
+        """If the new server fails without any library, its failure with one shows nothing."""
+        return not self.instance.rehearse(self.new.bindir, shared_preload_libraries="")
 
     def _unread(self, what: str, error: Failure) -> Finding:
         # The way back must stay open when bufscale is what has failed.
@@ -148,8 +153,8 @@ class _Comparison:
             if feature in _VITAL_FEATURES + _OTHER_FEATURES:
                 yield Finding(feature in _VITAL_FEATURES, "build option",
                               f"the new server is built without {feature}.")
-        if self.instance.setting(self.old.bindir, "jit") == "on":
-            provider = f"$libdir/{self.instance.setting(self.old.bindir, 'jit_provider')}"
+        if self._setting("jit") == "on":
+            provider = f"$libdir/{self._setting('jit_provider')}"
             before, after = self.old.library(provider), self.new.library(provider)
             if before and not after:
                 yield Finding(False, "JIT", "the new server has none, so large queries may slow.")
@@ -163,6 +168,10 @@ class _Comparison:
             yield Finding(True, "start-up", f"{'neither server' if both else 'the new server'} "
                                             f"would {'' if both else 'not '}start: {reason}")
             return
+        numa = self.new.is_bufscale and self.instance.setting(self.new.bindir, "bufscale.numa")
+        if numa == "on" and (reason := self.instance.rehearse_placement(self.new.bindir)):
+            yield Finding(True, "start-up", f"the new server would not start: {reason}")
+        yield from fit.findings(self.instance, self.old, self.new)
         for name in _BUILT_IN_DEFAULTS:
             before, after = (self.instance.setting(side.bindir, name)
                              for side in (self.old, self.new))
@@ -173,23 +182,14 @@ class _Comparison:
         yield from self._data_file("time zones", "timezone_abbreviations",
                                    f"timezonesets/{zones or 'Default'}")
 
-    def _pool(self) -> Iterator[Finding]:
-        ceiling, pool = (memory.size(self.instance.setting(self.old.bindir, name))
-                         for name in ("shared_buffers", "bufscale.pool_size"))
-        server = self.instance.postmaster()
-        if text := memory.warning(ceiling, pool, pool if server else 0,
-                                  memory.room(server.pid if server else None)):
-            yield Finding(False, "memory", text)
-
     def _named_libraries(self, server: dict[str, Any]) -> Iterator[Finding]:
         """Those of settings and replication slots, which no function need mention."""
-        values = [(name, self.instance.setting(self.old.bindir, name) or "")
-                  for name in _LIBRARY_SETTINGS]
+        values = [(name, self._setting(name)) for name in _LIBRARY_SETTINGS]
         values += [entry.split("=", 1) for entry in server["overrides"] or ()]
         users = [(library, setting) for setting, value in values if setting in _LIBRARY_SETTINGS
                  for library in library_names(setting, value)]
         users += [(plugin, "a replication slot") for plugin in server["plugins"] or ()]
-        path = self.instance.setting(self.old.bindir, "dynamic_library_path") or ""
+        path = self._setting("dynamic_library_path")
         for name, user in users:
             yield from self._library("library", f"for {user}", name, path)
 
@@ -228,6 +228,8 @@ class _Comparison:
             return None
         if not after:
             return Finding(True, "", f"is not installed for the new server. It is now {before}.")
+        if not self._can_try_libraries:
+            return None
         reason = self.instance.rehearse(self.new.bindir, shared_preload_libraries=f'"{after}"')
         if reason and not self.instance.rehearse(self.old.bindir,
                                                  shared_preload_libraries=f'"{before}"'):

@@ -10,6 +10,7 @@ from typing import Sequence
 
 from ..cli import Failure, say
 from . import checks, debian, layout
+from .finding import Finding
 from .installation import Installation
 from .instance import Instance
 
@@ -106,13 +107,14 @@ def _status(cluster: debian.Cluster) -> None:
     server, ours = cluster.instance.postmaster(), _runs_ours(cluster.instance)
     notes = ["stopped"]
     if server:
-        title = Installation(server.program.parent, cluster.instance).title
-        notes = [f"runs {'bufscale' if ours or 'bufscale' in title else 'stock'} "
-                 f"({server.program})"]
+        patched = ours or Installation(server.program.parent, cluster.instance).is_bufscale
+        notes = [f"runs {'bufscale' if patched else 'stock'} ({server.program})"]
     if server and server.replaced:
         notes.append("an update awaits a restart")
     if cluster.under_patroni:
         notes.append("under Patroni")
+    elif cluster.switched != ours and cluster.instance.in_foreground:
+        notes.append("started in the foreground, which ignores pg_ctl.conf and so any switch")
     elif not server or cluster.switched != ours:
         notes.append(f"will start {'bufscale' if cluster.switched else 'stock'}")
     if cluster.left_half_done:
@@ -120,13 +122,14 @@ def _status(cluster: debian.Cluster) -> None:
     print(f"{cluster.name}: {'; '.join(notes)}")
 
 
-def _check(name: str, instance: Instance, old: Path, new: Path, going_back: bool) -> bool:
+def _check(name: str, instance: Instance, old: Path, new: Path, going_back: bool,
+           obstacles: Sequence[Finding] = ()) -> bool:
     """Print the findings, and return whether none is a problem. `old` is for a stopped server."""
     server = instance.postmaster()
     before = Installation(server.program.parent if server else old, instance)
     after = Installation(new, instance)
     print(f"{name}: from {before.title} to {after.title}", flush=True)
-    findings = checks.compare(instance, before, after, going_back)
+    findings = [*obstacles, *checks.compare(instance, before, after, going_back)]
     for finding in findings:
         print(f"  {finding}")
     problems = sum(finding.problem for finding in findings)
@@ -137,7 +140,8 @@ def _check(name: str, instance: Instance, old: Path, new: Path, going_back: bool
 def _check_cluster(cluster: debian.Cluster, going_back: bool, to: Path | None = None) -> bool:
     former = cluster.former_program.parent
     old, new = (layout.BIN, former) if going_back else (former, layout.BIN)
-    return _check(cluster.name, cluster.instance, old, to or new, going_back)
+    return _check(cluster.name, cluster.instance, old, to or new, going_back,
+                  cluster.obstacles(to or new))
 
 
 def _move(cluster: debian.Cluster, ours: bool, options: argparse.Namespace) -> None:
@@ -161,7 +165,8 @@ def _move(cluster: debian.Cluster, ours: bool, options: argparse.Namespace) -> N
         print(f"{cluster.name} runs {side}.")
     else:
         cluster.select(ours)
-        print(f"{cluster.name} is stopped, and will start {side}.")
+        print(f"{cluster.name} is stopped, and will start {side}"
+              f"{', except under `pg_ctlcluster --foreground`' * ours}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

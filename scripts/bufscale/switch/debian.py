@@ -15,6 +15,7 @@ from typing import Any, Iterator
 from .. import process
 from ..cli import Failure, Interrupted, say
 from . import layout, selection
+from .finding import Finding
 from .instance import Instance
 
 _POLL_SECONDS = 0.2
@@ -95,13 +96,31 @@ class Cluster:
     def left_half_done(self) -> bool:
         return self._marker.exists()
 
+    @property
+    def _disabled(self) -> bool:
+        return self._info["start"] == "disabled" and bool(self.instance.postmaster())
+
+    def obstacles(self, new: Path) -> list[Finding]:
+        """What would keep pg_ctlcluster from restarting it with the programs in `new`."""
+        server = self.instance.postmaster()
+        if self.under_patroni or not server or server.program.parent == new.resolve():
+            return []
+        if self._disabled:
+            return [Finding(True, "restart", "the cluster is disabled in its start.conf.")]
+        if self.instance.in_foreground:
+            return [Finding(True, "restart", "the server runs in the foreground, so whatever "
+                            "started it chooses the program, and `pg_ctlcluster --foreground` "
+                            f"always chooses stock. Have it run `{new}/postgres -D "
+                            f"{self._config}` as the cluster's owner instead.")]
+        return []
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Make sure that we may restart the cluster, and keep other commands from doing so."""
         if self.under_patroni:
             raise Failure(f"Patroni runs {self.name}, and would take a restart for a failure. "
                           "Change its bin_dir instead, as the manual's operating.md says.")
-        if self._info["start"] == "disabled" and self.instance.postmaster():
+        if self._disabled:
             raise Failure(f"{self.name} is disabled in its start.conf, so it would not restart.")
         if os.geteuid() != 0 and Path("/run/systemd/system").is_dir():
             raise Failure(f"only root can restart {self.name} as a service. Use sudo.")

@@ -30,6 +30,7 @@ class Installation:
         if not (match := re.search(r"\(PostgreSQL\) ((\d+)(?:\.(\d+))?.*)", banner)):
             raise Failure(f"{bindir}/postgres is not PostgreSQL: it says {banner!r}.")
         self.title = f"PostgreSQL {match[1]}"
+        self.is_bufscale = "bufscale" in self.title
         self.release = (int(match[2]), int(match[3] or 0))
         lib, share, flags = instance.run([bindir / "pg_config", "--pkglibdir", "--sharedir",
                                           "--configure"]).stdout.splitlines()

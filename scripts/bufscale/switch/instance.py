@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import pwd
@@ -49,6 +50,23 @@ class Postmaster(NamedTuple):
     host: str
     port: str
     status: str  # "starting", "ready", "standby" or "stopping"
+
+
+class Segment(NamedTuple):
+    """A server's main shared memory, in bytes."""
+
+    size: int = 0
+    most_used: int = 0
+    huge: bool = False  # on reserved huge pages
+
+
+def _complaint(result: subprocess.CompletedProcess[str]) -> str | None:
+    """Why a server has failed, if it has."""
+    if result.returncode == 0:
+        return None
+    # A log line's prefix ends with the severity, which two spaces follow.
+    lines = [line.partition(":  ")[2] or line for line in result.stderr.splitlines()]
+    return "; ".join(lines[-4:]) or f"the server ended with status {result.returncode}"
 
 
 class Instance:
@@ -133,28 +151,51 @@ class Instance:
             errors.append(" ".join(result.stderr.split()))
         raise Failure(errors[0])
 
+    def _proc_file(self, name: str) -> str:
+        """One of the running server's files in /proc, or "" if none runs."""
+        if not (server := self.postmaster()):
+            return ""
+        with self._examining(server.pid) as entry:
+            return os.fsdecode((entry / name).read_bytes())
+
+    def _environment(self, name: str) -> dict[str, str]:
+        """One variable of the running server's, if it has it."""
+        return {name: value
+                for value in re.findall(rf"(?:^|\0){name}=([^\0]*)", self._proc_file("environ"))}
+
+    @property
+    def in_foreground(self) -> bool:
+        """Whether a server runs that pg_ctl did not start, which would have set this variable."""
+        return bool(self.postmaster()) and not self._environment("PG_GRANDPARENT_PID")
+
+    def segment(self) -> Segment:
+        """That of the running server, or an empty one."""
+        mappings = re.findall(r"^(\w+)-(\w+) rw-s .* (/dev/zero|/anon_hugepage|/SYSV)",
+                              self._proc_file("maps"), re.M)
+        sizes = [(int(end, 16) - int(start, 16), name) for start, end, name in mappings]
+        size = sum(size for size, _ in sizes)  # NUMA placement cuts the mapping into pieces
+        return Segment(size, size, any(name == "/anon_hugepage" for _, name in sizes))
+
+    @functools.cached_property
     def _options(self) -> list[str]:
         """What a server must be told to read this cluster's configuration."""
-        options = ["-D", str(self.data)]
+        options, config_file = ["-D", str(self.data)], self.config_file
         if self.postmaster():
             line = (self.data / "postmaster.opts").read_text(errors="replace").strip()
+            # Nothing records the directory that a relative path started from.
+            line = re.sub(r' "-D(" ")?[^/"].*?"(?= "|$)', "", line)
             options += re.findall(r' "(.*?)"(?= "|$)', line)
-        if self.config_file:
-            options += ["-c", f"config_file={self.config_file}"]
-        return options
+            with contextlib.suppress(Failure):  # the checks report a server that lets nobody in
+                config_file = config_file or Path(self.execute("SHOW config_file").rstrip("\n"))
+        return options + (["-c", f"config_file={config_file}"] if config_file else [])
 
-    def _loader_environment(self) -> dict[str, str]:
-        """Where the running server was told to look for shared libraries."""
-        if not (server := self.postmaster()):
-            return {}
-        with self._examining(server.pid) as directory:
-            entries = (directory / "environ").read_bytes().split(b"\0")
-        return {"LD_LIBRARY_PATH": os.fsdecode(entry.partition(b"=")[2])
-                for entry in entries if entry.startswith(b"LD_LIBRARY_PATH=")}
+    def _postgres(self, bindir: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return self.run([bindir / "postgres", *arguments],
+                        env=self._environment("LD_LIBRARY_PATH"), check=False)
 
     def setting(self, bindir: Path, name: str) -> str | None:
         """The value that a server would start with, or None if it would not know or not start."""
-        result = self.run([bindir / "postgres", "-C", name, *self._options()], check=False)
+        result = self._postgres(bindir, "-C", name, *self._options)
         return result.stdout.strip() if result.returncode == 0 else None
 
     @contextlib.contextmanager
@@ -165,23 +206,38 @@ class Instance:
             os.chown(directory, self._uid, -1)
             yield Path(directory)
 
-    def rehearse(self, bindir: Path, **settings: str) -> str | None:
-        """Why a server would not start with this configuration, or None if it gets through.
-
-        Asked for the size of its shared memory, a server reads the configuration and the control
-        file and loads the libraries, and then exits. It does so here on copies of those files.
-        """
+    @contextlib.contextmanager
+    def _stand_in(self) -> Iterator[Path]:
+        """A copy of what a server reads in the data directory before it makes shared memory."""
         with self.scratch() as copy:
             names = [name for name in ("PG_VERSION", "global/pg_control", "postgresql.auto.conf")
                      if (self.data / name).exists()]
             self.run(["env", "-C", self.data, "cp", "--parents", *names, copy])
+            yield copy
+
+    def _ask_size(self, bindir: Path, settings: dict[str, str]) -> subprocess.CompletedProcess[str]:
+        """To answer, a server reads its configuration and control file, and loads the libraries."""
+        with self._stand_in() as copy:
             # The keys for SSL may lie in the data directory, or need a passphrase.
             settings.update(data_directory=str(copy), ssl="off")
-            result = self.run([bindir / "postgres", "-C", "shared_memory_size", *self._options(),
-                               *(f"--{name}={value}" for name, value in settings.items())],
-                              env=self._loader_environment(), check=False)
-        if result.returncode == 0:
-            return None
-        # A log line's prefix ends with the severity, which two spaces follow.
-        lines = [line.partition(":  ")[2] or line for line in result.stderr.splitlines()]
-        return "; ".join(lines[-4:]) or f"the server ended with status {result.returncode}"
+            return self._postgres(bindir, "-C", "shared_memory_size", *self._options,
+                                  *(f"--{name}={value}" for name, value in settings.items()))
+
+    def rehearse(self, bindir: Path, **settings: str) -> str | None:
+        """Why a server would not get as far as making its shared memory, or None if it would."""
+        return _complaint(self._ask_size(bindir, settings))
+
+    def segment_size(self, bindir: Path, **settings: str) -> int:
+        """The bytes of shared memory that a server would ask for."""
+        if reason := _complaint(result := self._ask_size(bindir, settings)):
+            raise Failure(f"{bindir}/postgres would not start: {reason}")
+        return int(result.stdout.split()[-1]) * 2**20
+
+    def rehearse_placement(self, bindir: Path) -> str | None:
+        """Why bufscale.numa = on would keep a server from starting. It tries with a small pool."""
+        with self._stand_in() as copy:
+            (copy / "postgresql.auto.conf").unlink(missing_ok=True)
+            (copy / "pg_notify").mkdir()
+            return _complaint(self._postgres(
+                bindir, "--check", "-D", str(copy), f"--config_file={os.devnull}",
+                "--log_min_messages=fatal", "--huge_pages=off", "--bufscale.numa=on"))

@@ -1,59 +1,91 @@
-"""Whether the machine can hold what bufscale.pool_size leaves unused.
+"""How much memory the machine would have for a server, once the present one has stopped.
 
-Any other server ignores that setting, and in time fills the whole of shared_buffers.
+The rule is the server's own, in machine/memory_system.c: the least of the machine's available
+memory and of what every enclosing control group has left, less a reserve for the backends.
 """
 
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
-_BLOCK = 8192
-_UNITS = {"": _BLOCK, "B": 1, "kB": 2**10, "MB": 2**20, "GB": 2**30, "TB": 2**40}
+from .instance import Segment
+
+_RESERVE_DIVISOR, _MAX_RESERVE = 16, 2**30
+
+
+class _GroupFiles(NamedTuple):
+    limits: tuple[str, ...]
+    usage: str
+    prefix: str  # of the keys in memory.stat that include the groups below
+
+
+# By the controller that /proc/PID/cgroup names, which is none in version 2.
+_GROUP_FILES = {"": _GroupFiles(("memory.max", "memory.high"), "memory.current", ""),
+                "memory": _GroupFiles(("memory.limit_in_bytes",), "memory.usage_in_bytes",
+                                      "total_")}
 
 
 class Room(NamedTuple):
     """In bytes."""
 
-    total: int
-    available: int
+    fillable: int  # without being killed or throttled
+    mappable: int  # the kernel refuses a larger segment
+    strict: bool  # and does so even under MAP_NORESERVE
+    huge: int  # on reserved huge pages
 
 
-def size(setting: str | None) -> int:
-    """The bytes of a setting that counts blocks, or 0 if it has no such value."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(B|kB|MB|GB|TB|)\s*", setting or "")
-    return int(float(match[1]) * _UNITS[match[2]]) if match else 0
+def _number(path: Path) -> int | None:
+    """None for a file that is missing, or says "max"."""
+    text = path.read_text().strip() if path.exists() else ""
+    return int(text) if text.isdigit() else None
 
 
-def _shown(amount: int) -> str:
-    return f"{amount // 2**20}MB" if amount < 10 * 2**30 else f"{amount / 2**30:.0f}GB"
+def _table(path: Path) -> dict[str, int]:
+    return {name: int(value) * (1024 if unit else 1) for name, value, unit in
+            re.findall(r"^(\w+):?\s+(\d+)( kB)?", path.read_text(), re.M)}
 
 
-def room(pid: int | None, root: Path = Path("/")) -> Room:
-    """The memory of the machine, or of the control groups of a process if that is less."""
-    info = {name: int(value) for name, value in
-            re.findall(r"^(\w+):\s+(\d+)", (root / "proc/meminfo").read_text(), re.M)}
-    total = info["MemTotal"] * 1024
-    groups = (root / f"proc/{pid}/cgroup").read_text() if pid else ""
-    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", groups, re.M):
+def _spare(available: int, total: int) -> int:
+    return max(available - min(total // _RESERVE_DIVISOR, _MAX_RESERVE), 0)
+
+
+def _groups(root: Path, pid: int, held: int) -> Iterator[int]:
+    """The room in each control group that limits a process."""
+    listed = (root / f"proc/{pid}/cgroup").read_text()
+    for controller, group in re.findall(r"^\d+:(memory|):/(.*)", listed, re.M):
+        files = _GROUP_FILES[controller]
         for level in (Path(group), *Path(group).parents):
-            limit = (root / "sys/fs/cgroup" / controller / level
-                     / ("memory.limit_in_bytes" if controller else "memory.max"))
-            if limit.exists() and (text := limit.read_text().strip()).isdigit():
-                total = min(total, int(text))
-    reserved = info.get("HugePages_Free", 0) * info.get("Hugepagesize", 0)
-    return Room(total, (info["MemAvailable"] + reserved) * 1024)
+            directory = root / "sys/fs/cgroup" / controller / level
+            for limit in filter(None, (_number(directory / name) for name in files.limits)):
+                stat = _table(directory / "memory.stat")
+                active, inactive, shared = (stat.get(files.prefix + key, 0)
+                                            for key in ("active_file", "inactive_file", "shmem"))
+                used = (_number(directory / files.usage) or 0) - active - inactive
+                yield min(_spare(limit - used, limit) + min(held, shared), limit)
 
 
-def warning(ceiling: int, pool: int, held: int, memory: Room) -> str | None:
-    """What to tell someone who leaves bufscale. `held` is what the server will free as it stops."""
-    if not 0 < pool < ceiling:
-        return None
-    text = (f"bufscale.pool_size holds the pool to {_shown(pool)}, but stock ignores it and will "
-            f"use all {_shown(ceiling)} of shared_buffers")
-    free = min(memory.total, memory.available + held)
-    if ceiling < free:
-        return f"{text}. There is room for that at present."
-    return (f"{text}. This machine cannot hold that: it has {_shown(free)} to give, so the server "
-            f"may not start, or be killed as the pool fills. Set shared_buffers = {_shown(pool)}.")
+def _huge(root: Path, page: int, held: int) -> int:
+    directory = root / f"sys/kernel/mm/hugepages/hugepages-{page // 1024}kB"
+    total, free, promised, allowed, surplus = (
+        page * (_number(directory / f"{name}_hugepages") or 0)
+        for name in ("nr", "free", "resv", "nr_overcommit", "surplus"))
+    return min(free - promised + held, total) + max(allowed - surplus, 0)
+
+
+def room(pid: int, segment: Segment, huge_page_size: int = 0, root: Path = Path("/")) -> Room:
+    """For a successor of the process `pid`, which gives `segment` back as it ends.
+
+    A segment that is partly used gives back less than its size. It cannot be more than all the
+    shared memory that the kernel counts.
+    """
+    info = _table(root / "proc/meminfo")
+    mapped, held = (0, 0) if segment.huge else (segment.size, segment.most_used)
+    machine = _spare(info["MemAvailable"], info["MemTotal"]) + min(held, info["Shmem"])
+    overcommit = _number(root / "proc/sys/vm/overcommit_memory") or 0
+    mappable = (info["MemTotal"] + info["SwapTotal"], sys.maxsize,
+                max(info["CommitLimit"] - info["Committed_AS"] + mapped, 0))[overcommit]
+    return Room(min([machine, *_groups(root, pid, held)]), mappable, overcommit == 2,
+                _huge(root, huge_page_size or info.get("Hugepagesize", 0), segment.size - mapped))
