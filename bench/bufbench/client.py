@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Callable, Iterable, Mapping, Sequence
 
 from bufscale import process
@@ -92,9 +93,10 @@ class Pipe(contextlib.ExitStack):
 class Session(Pipe):
     """A connection. Rows come back a line each, with | between columns. An error ends it."""
 
-    def __init__(self, cluster: Cluster, database: str | None = None, *options: str) -> None:
+    def __init__(self, cluster: Cluster, database: str | None = None, *options: str,
+                 psql: Path | None = None) -> None:
         super().__init__(
-            [cluster.install.program("psql"), "-XAtq", "--set=ON_ERROR_STOP=1",
+            [psql or cluster.install.program("psql"), "-XAtq", "--set=ON_ERROR_STOP=1",
              "--set=VERBOSITY=terse", "--file=-", *options],
             {**cluster.env, "PGDATABASE": database or cluster.database, "LC_ALL": "C",
              "PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"})

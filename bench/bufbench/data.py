@@ -14,7 +14,7 @@ from bufscale.cluster import Cluster, Install
 
 from . import client, sysbench, workloads
 from .machine import MB
-from .own import backup, dump, isolation
+from .own import backup, confinement, dump, isolation
 from .plan import Own
 from .sides import Side
 from .workloads import Workload
@@ -82,28 +82,35 @@ def own_settings(source: Own | None, given: Collection[str]) -> dict[str, str]:
     return {**isolation.settings(given), **({} if source.is_dump else backup.SETTINGS)}
 
 
-def _start(cluster: Cluster, source: Own | None) -> int:
-    """With the user's data, if any. Return the number of errors in restoring it."""
+def start(cluster: Cluster, source: Own | None) -> None:
+    """A server on the user's data is confined."""
+    (confinement.start if source else Cluster.start)(cluster)
+
+
+def _create(cluster: Cluster, psql: Path, source: Own | None) -> int:
+    """Start it with the user's data, if any. Return the number of errors in restoring that."""
+    if source and (obstacle := confinement.obstacle(cluster.install)):
+        say(f"warning: {obstacle}. So SQL in {source.path} can run programs and write files.")
     if source and not source.is_dump:
         backup.adopt(cluster, Path(source.path), source.dbname)
     else:
         cluster.initdb()
-    cluster.start()
+    start(cluster, source)
     if not source or not source.is_dump:
         return 0
-    if errors := dump.restore(cluster, Path(source.path), source.dbname):
+    if errors := dump.restore(cluster, psql, Path(source.path), source.dbname):
         say("\n  ".join([f"warning: {len(errors)} statement(s) of the dump failed, though no "
                          "table or index did. The first:", *errors[:5]]))
     return len(errors)
 
 
-def _load(install: Install, pgbench: Path, directory: Path, scale: int,
+def _load(install: Install, psql: Path, pgbench: Path, directory: Path, scale: int,
           chosen: Sequence[Workload], source: Own | None, preload: str) -> Template:
     say(f"Loading {source.path if source else f'scale {scale}'} with PostgreSQL {install.version}")
     given = {"shared_preload_libraries": preload} if preload else {}
     settings = {**_LOAD_SETTINGS, **own_settings(source, given), **given}
     with Cluster(install, directory, settings) as cluster, working(lambda: "loading"):
-        errors = _start(cluster, source)
+        errors = _create(cluster, psql, source)
         if not source and workloads.need_accounts(chosen):
             process.run([pgbench, "--initialize", "--quiet", f"--scale={scale}"], env=cluster.env)
         elif source and client.ask(cluster, "SELECT to_regclass('pgbench_branches')"):
@@ -143,8 +150,9 @@ def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,
     if source and not source.is_dump:
         for major in installs:
             backup.check_version(Path(source.path), major)
-    loaded = {major: _load(install, pgbench, scratch / f"template{major}", scale, chosen, source,
-                           preload) for major, install in installs.items()}
+    psql = sides[-1].install.program("psql")  # the baseline's may be too old for a dump
+    loaded = {major: _load(install, psql, pgbench, scratch / f"template{major}", scale, chosen,
+                           source, preload) for major, install in installs.items()}
     return {side.name: loaded[side.install.major] for side in sides}
 
 

@@ -98,7 +98,7 @@ class Bench:
                 cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,
                                                       self.plan.server_settings(arm, group)))
                 cluster.database = self.templates[arm.build].database
-                cluster.start()
+                data.start(cluster, self.plan.own)
                 monitors[arm.server] = stack.enter_context(client.watch(cluster))
                 if line := numa_line(cluster.log.read_text(errors="replace")):
                     self.numa.setdefault(arm.build, line)

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ sys.path.insert(0, str(REPO / "bench"))
 
 from bufbench import client, data, flags, machine, planner, workloads  # noqa: E402
 from bufbench.measure import Bench  # noqa: E402
+from bufbench.own import confinement  # noqa: E402
 from bufbench.plan import Plan  # noqa: E402
 from bufbench.sides import Side  # noqa: E402
 from bufscale import paths, process  # noqa: E402
@@ -155,6 +157,71 @@ class OwnData(unittest.TestCase):
                     self.loaded(path, is_dump):
                 pass
             self.assertNotIn("secret", str(caught.exception))
+
+    def restore_crafted(self, text: str, message: str = "^$") -> None:
+        """The dump tries to make the file MARK, in a directory that any account may write to."""
+        with paths.scratch_dir() as home:
+            (home / "dump").write_text("\\restrict key\nCREATE TABLE public.t (a text);\n"
+                                       + text.replace("MARK", str(home / "mark"))
+                                       + "\nSELECT 2;\n\\unrestrict key\n")
+            try:
+                with self.loaded(home / "dump", True):
+                    said = ""
+            except Failure as failure:
+                said = str(failure)
+            self.assertFalse((home / "mark").exists())
+        self.assertRegex(said, message)
+
+    def test_no_command_of_psql_s_in_a_dump_is_run(self) -> None:
+        for text in ("SELECT 1 \\! touch MARK", "SELECT 1 \\echo `touch MARK`",
+                     "SELECT 1 \\unrestrict key\n\\! touch MARK",
+                     "SELECT 1 \\connect `touch MARK`", "SELECT 1 \\g | touch MARK",
+                     # Where psql sees no quote and the filter does, and the reverse.
+                     "SET standard_conforming_strings = off;\nSELECT '\\'';\n\\! touch MARK\n--';",
+                     "/* /* */ ' */\n\\! touch MARK\n--';",
+                     "DO $$ BEGIN RAISE '%! touch MARK', chr(92); END $$;\n:LAST_ERROR_MESSAGE;"):
+            with self.subTest(text):
+                self.restore_crafted(text, "command of psql's within a statement")
+        self.restore_crafted("\\set x `touch MARK`")
+
+    def test_nor_is_one_in_an_archive(self) -> None:
+        archive = (self.theirs / "directory/toc.dat").read_bytes()
+        with paths.scratch_dir(Path("/tmp")) as home:
+            statement = re.search(rb"CREATE TABLE sales.customers [^;]*", archive)[0]
+            crafted = f"SELECT 1 \\! touch {home}/m\n".encode().ljust(len(statement))
+            self.assertEqual(len(crafted), len(statement))
+            shutil.copytree(self.theirs / "directory", home / "dump")
+            (home / "dump/toc.dat").write_bytes(archive.replace(statement, crafted))
+            with self.assertRaisesRegex(Failure, "are restricted"), \
+                    self.loaded(home / "dump", True):
+                pass
+            self.assertFalse((home / "m").exists())
+
+    def test_the_sql_of_a_dump_can_neither_run_a_program_nor_write_a_file(self) -> None:
+        if obstacle := confinement.obstacle(self.install):
+            self.skipTest(obstacle)
+        for text, message in (
+                ("COPY public.t FROM PROGRAM 'touch MARK';", "could not execute|failed"),
+                ("DO $$ BEGIN COPY public.t TO PROGRAM 'touch MARK'; END $$;", "^$"),
+                ("COPY public.t TO 'MARK';", "Permission denied"),
+                ("SELECT lo_from_bytea(7, 'x');\nSELECT lo_export(7, 'MARK');", "^$")):
+            with self.subTest(text):
+                self.restore_crafted(text, message)
+
+    def test_nor_can_its_function_when_a_script_calls_it(self) -> None:
+        if obstacle := confinement.obstacle(self.install):
+            self.skipTest(obstacle)
+        with paths.scratch_dir() as work:
+            (work / "dump").write_text(
+                "CREATE TABLE t (a text);\nCREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$ "
+                f"BEGIN COPY t TO PROGRAM 'touch {work}/mark'; END $$;\n")
+            (work / "call.sql").write_text("SELECT f();\n")
+            done = process.run(
+                [REPO / "bench/run.sh", "--dump=dump", "--workload=call.sql", "--rounds=1",
+                 "--baseline", self.install.prefix, "--patched", self.install.prefix, "--out=out",
+                 "--pool=small", "--clients=1"], cwd=work, check=False)
+            self.assertFalse((work / "mark").exists())
+            self.assertRegex(done.stderr, "could not execute command|program .* failed")
 
     def check_new_tablespace_is_refused(self, running: Cluster) -> None:
         space = running.datadir.with_name("space")

@@ -3,4 +3,5 @@
 dump        restoring what pg_dump wrote
 backup      copying a stopped cluster or a base backup
 isolation   what keeps either copy to itself
+confinement what keeps its server from programs and other files
 """

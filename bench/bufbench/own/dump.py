@@ -1,6 +1,8 @@
 """Restoring a dump of any of pg_dump's formats, or of pg_dumpall, into one database.
 
 An archive is turned into SQL by pg_restore, so that all formats pass through the same filter.
+That filter only chooses what to restore, and may read a crafted dump otherwise than psql does. So
+psql is restricted from the first line to the last, under a key that the script never repeats.
 """
 
 from __future__ import annotations
@@ -8,11 +10,14 @@ from __future__ import annotations
 import codecs
 import contextlib
 import io
+import itertools
 import os
 import re
+import secrets
 from pathlib import Path
 from typing import IO, Iterable, Iterator
 
+from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster, Install
 
@@ -35,6 +40,7 @@ _SEARCH_PATH = re.compile(rb'ALTER DATABASE (?:"(?:[^"]|"")*"|\S+) (SET search_p
 # A failure of any other statement, such as a function in a missing language, is only reported.
 _ESSENTIAL = re.compile(rb"(?i)COPY|INSERT|ALTER\s+(TABLE|INDEX)"
                         rb"|CREATE\s+(UNLOGGED\s+|UNIQUE\s+)?(TABLE|INDEX|TRIGGER)")
+_STRICT = b"SET exit_on_error = %d;\n"  # a restricted psql cannot change its ON_ERROR_STOP
 _REACHES_OUT = re.compile(rb"(?i)CREATE\s+(EXTENSION|FOREIGN\s+DATA)|CREATE\s.*dblink", re.DOTALL)
 _OPENER = re.compile(rb"""--.*|/\*|(?<![\w$])[eE]'|['"]|(?<![\w$])\$(?:[A-Za-z_]\w*)?\$""")
 _CLOSERS = {b"/*": rb".*?\*/", b"e'": rb"(?:[^'\\]|\\.|'')*'(?!')"}
@@ -162,7 +168,7 @@ def _database(command: bytes) -> str | None:
 
 def filtered(lines: Iterable[bytes], dbname: str | None) -> Iterator[bytes]:
     """The script that puts the tables of one database into the one that psql is connected to."""
-    current, with_tables, creating, strict = None, [], False, True
+    current, with_tables, creating, strict = None, [], False, False
     for statement, rows in _statements(iter(lines)):
         if statement.startswith(b"\\"):
             current = _database(statement) or current
@@ -182,13 +188,13 @@ def filtered(lines: Iterable[bytes], dbname: str | None) -> Iterator[bytes]:
         if not creating and re.match(rb"(?i)COPY|INSERT", statement):
             break  # with no table for them, psql might take the rows for SQL
         if strict != (strict := creating and bool(_ESSENTIAL.match(statement))):
-            yield b"\\set ON_ERROR_STOP %d\n" % strict
+            yield _STRICT % strict
         if creating or not re.match(rb"DROP|ALTER (?!DATABASE)", statement):
             yield statement
             yield from rows
         if _REACHES_OUT.match(statement):  # before a materialized view can use it
             strict = True
-            yield b"\\set ON_ERROR_STOP 1\n" + isolation.DISARM.encode()
+            yield _STRICT % strict + isolation.DISARM.encode()
     if not with_tables:
         raise Failure("the dump creates no table. It needs both the schema and the data.")
     if dbname and not {None, dbname} & set(with_tables):
@@ -196,11 +202,19 @@ def filtered(lines: Iterable[bytes], dbname: str | None) -> Iterator[bytes]:
                       f"{', '.join(map(str, with_tables))}.")
 
 
-def restore(cluster: Cluster, path: Path, dbname: str | None) -> list[str]:
+def restore(cluster: Cluster, psql: Path, path: Path, dbname: str | None) -> list[str]:
     """Into a running server. Return the errors of the statements that it could do without."""
-    with _lines(cluster.install, path) as lines, Session(cluster) as session:
+    if "\\restrict" not in process.output([psql, "--help=commands"]):
+        raise Failure(f"{psql} lacks \\restrict, without which a dump could run commands. Give "
+                      "--patched a current minor release.")
+    restriction = f"\\restrict {secrets.token_hex()}\n".encode()
+    with _lines(cluster.install, path) as lines, Session(
+            cluster, None, "--set=ON_ERROR_STOP=0", psql=psql) as session:
         try:
-            errors = session.run_script(filtered(lines, dbname))
+            errors = session.run_script(itertools.chain([restriction], filtered(lines, dbname)))
+            if re.search(r"(?m)^error: (backslash|\\unrestrict)", errors):
+                raise Failure("it has a command of psql's within a statement, which pg_dump does "
+                              "not write. The command was not run. Make the dump again.")
         except Failure as failure:
             said = str(failure)
             if isinstance(failure, ScriptFailed) and re.search("extension .* not available", said):
