@@ -27,7 +27,7 @@ TABLE = "CREATE TABLE t (a text);\n"
 
 def filtered(text: str, dbname: str | None = None) -> str:
     script = b"".join(dump.filtered(io.BytesIO(text.encode()), dbname)).decode()
-    return "".join(line for line in script.splitlines(True) if "ON_ERROR_STOP" not in line)
+    return "".join(line for line in script.splitlines(True) if "exit_on_error" not in line)
 
 
 class DumpFilter(unittest.TestCase):
@@ -106,7 +106,8 @@ class Files(unittest.TestCase):
                               ("--set primary_conninfo=x", "act as the original"),
                               ("--set patched:shared_preload_libraries=pglogical "
                                "--set max_worker_processes=8", "and preloaded libraries"),
-                              (f"--out {self.directory}/results", "must only be read")):
+                              (f"--out {self.directory}/results", "must only be read"),
+                              (f"--cold {self.directory}", "must only be read")):
             self.assertRaisesRegex(Failure, message, make_plan,
                                    f"--data {self.directory} --workload join {flag}")
         self.file("PG_VERSION", "15\n")
@@ -151,9 +152,9 @@ class Files(unittest.TestCase):
     def test_results_hold_no_rows_and_no_secrets_and_a_resumed_run_reads_them_again(self) -> None:
         rows = self.file("rows.sql", "INSERT INTO t VALUES ('secret');")
         script = self.file("mine.sql", "-- setup: rows.sql\n-- define: key=secret\n"
-                           "-- set: app.user=secret work_mem=1MB\nSELECT 'secret';")
+                           "-- set: app.user=secret work_mem=1MB\nSELECT 'secret', :key;")
         line = (f"--workload {script} --set=primary_conninfo=secret --set patched:app.id=secret "
-                "--set bufscale.replacement=clock")
+                "--set bufscale.replacement=clock -Dkey=secret --define=key=secret -D key=secret")
         made = make_plan(line)
         text = json.dumps(results.shareable({"arguments": line.split(), "plan": made}))
         self.assertNotIn("secret", text)

@@ -52,6 +52,7 @@ class FlagsTest(unittest.TestCase):
                      "--set a;b=1", "--set data_directory=/x", "--set shared_buffers=1GB",
                      "--rounds 99999999999", "--blocks 1001", "--scale " + "9" * 5000,
                      "--dbname a", "--dump a", "--rounds 1 --minutes 1",
+                     "--disk-latency 1", "--disk-latency 0ms", "--disk-latency 1s", "--define x",
                      "--toggle a=1", "--ladder --patched x", "--resume x --scale 1", "--resume"):
             with contextlib.redirect_stderr(io.StringIO()) as err, self.assertRaises(SystemExit):
                 flags.parse(line.split())
@@ -241,6 +242,25 @@ class FilesTest(unittest.TestCase):
                          ("my, own", "Mïne", True, ["a=1", "b=2"], text))
         for encoding, end in itertools.product(("utf-8-sig", "utf-16"), ("\r\n", "\r")):
             self.assertEqual(self.script(text.replace("\n", end).encode(encoding)), plain)
+
+    def test_repeated_lines_add_up_in_any_case(self) -> None:
+        read = self.script(b"-- set: a=1\n-- Set: B=2 A=1\n--SET : c=Up\n-- define: x=1\n"
+                           b"-- DEFINE: X=2\n-- Writes: Yes\n-- Protocol: Simple\nSELECT 1;")
+        self.assertEqual((read.settings, read.variables, read.writes, read.protocol),
+                         (["a=1", "b=2", "c=Up"], ["x=1", "X=2"], True, "simple"))
+
+    def test_lines_that_disagree_or_could_be_misread_are_refused(self) -> None:
+        for lines, message in ((b"-- set: a=1\n-- set: A=2", "a has two values"),
+                               (b"-- define: x=1 x=2", "x has two values"),
+                               (b"-- writes: no\n-- writes: yes", "line 2: .* contradicts"),
+                               (b"-- define: x=1, y=2", "line 1: .* only spaces")):
+            self.assertRaisesRegex(Failure, f"(?i){message}", self.script, lines + b"\nSELECT 1;")
+
+    def test_variables_are_given_as_to_pgbench_and_must_be_used(self) -> None:
+        for flag in ("-D rows=3", "-Drows=3", "--define rows=3", "-D rows=1 --define=rows=3"):
+            self.assertEqual(make_plan(f"--workload latest {flag}").variables, {"rows": "3"})
+        self.assertRaisesRegex(Failure, "no script .* uses :row", make_plan,
+                               "--workload latest -D row=3")
 
     def test_a_script_that_does_not_say_whether_it_writes(self) -> None:
         self.assertTrue(self.script(b"update t set a = 1;").writes)

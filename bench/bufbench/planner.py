@@ -147,7 +147,7 @@ def _workloads(args: Namespace) -> list[Workload]:
     default = () if args.mix else workloads.QUICK if args.quick else workloads.DEFAULT
     chosen = workloads.choose(args.workload or default, args.mix or ())
     for workload in chosen:
-        if args.toggle and args.toggle[0] in (setting.partition("=")[0].lower()
+        if args.toggle and args.toggle[0] in (setting.partition("=")[0]
                                               for setting in workload.settings):
             raise Failure(f"cannot toggle {args.toggle[0]}: workload {workload.name} sets it.")
         for flag, given in ("--pin", set(args.pin or []) - {"none"}), ("--cold", disk.chosen(args)):

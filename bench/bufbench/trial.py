@@ -59,7 +59,7 @@ def tried(bench: Bench, workload: Workload, any_protocol: bool) -> Workload:
     try:
         return replace(workload, milliseconds=_milliseconds(bench, case, workload))
     except Failure as failure:
-        denied = all(re.search(r"--\s*writes:", part.script) for part in workload.parts)
+        denied = all(re.search(r"(?i)--\s*writes\s*:", part.script) for part in workload.parts)
         if "read-only transaction" in str(failure) and not workload.writes and not denied:
             found, lesson = tried(bench, replace(workload, writes=True), any_protocol), "writes"
         elif any_protocol and not workload.protocol and "did not finish" not in str(failure):

@@ -6,7 +6,7 @@ import codecs
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Iterable, Optional, Sequence
 
 from bufscale import files
 from bufscale.cli import Failure
@@ -19,7 +19,7 @@ QUICK = ("join", "range")
 MOST_WEIGHT = 1_000_000
 PROTOCOLS = ("prepared", "extended", "simple")
 
-_ASSIGNMENTS = r"([\w.]+=\S+\s*)+", "NAME=VALUE ..."
+_ASSIGNMENTS = r"([\w.]+=\S*[^\s,;](\s+|$))+", "NAME=VALUE, with only spaces between several"
 _COUNT = r"[1-9][0-9]{0,5}", "a whole number from 1 to 999999"
 _HEADER = {"title": (".+", "text"), "writes": ("yes|no", "yes or no"), "setup": (".+", "a file"),
            "connect": ("yes|no", "yes or no"),
@@ -89,23 +89,48 @@ def _text(file: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text).rstrip("\x1a \t\n") + "\n"
 
 
+def _header(file: Path, script: str) -> dict[str, str]:
+    """The properties in a script's comments. Lines that assign add up; others must agree."""
+    header: dict[str, str] = {}
+    for number, line in enumerate(script.split("\n"), 1):
+        match = re.fullmatch(r"\s*--\s*(\w+)\s*:\s*(.*?)\s*", line)
+        if not match or (key := match[1].lower()) not in _HEADER:
+            continue
+        (pattern, expected), value = _HEADER[key], match[2]
+        if not re.fullmatch(pattern, value, re.IGNORECASE):
+            raise Failure(f"{file}, line {number}: '-- {key}:' takes {expected}, not {value!r}.")
+        if key in ("set", "define"):
+            value = f"{header.get(key, '')} {value}"
+        elif key not in ("title", "setup"):
+            value = value.lower()
+        if key not in ("set", "define") and header.get(key, value) != value:
+            raise Failure(f"{file}, line {number}: '-- {key}:' contradicts an earlier line. "
+                          "Keep one of them.")
+        header[key] = value
+    return header
+
+
+def _agreed(assignments: Iterable[str], key: str, where: object) -> list[str]:
+    """Each name once. Those of settings have no case."""
+    values: dict[str, str] = {}
+    for name, _, value in (one.partition("=") for one in assignments):
+        if values.setdefault(name.lower() if key == "set" else name, value) != value:
+            raise Failure(f"{where}: {name} has two values, and the '-- {key}:' lines must agree.")
+    return list(map("=".join, values.items()))
+
+
 def read(file: Path) -> Workload:
     script = _text(file)
-    header = {}
-    for key, value in re.findall(r"(?m)^[ \t]*--[^\S\n]*(\w+):[^\S\n]*(.*?)[^\S\n]*$", script):
-        if key in _HEADER:
-            pattern, expected = _HEADER[key]
-            if not re.fullmatch(pattern, value):
-                raise Failure(f"{file}: '-- {key}:' takes {expected}, not {value!r}.")
-            header[key] = value
+    header = _header(file, script)
     commands = re.sub(r"--.*", "", script)
     if not commands.strip():
         raise Failure(f"the script {file} has no command.")
     name = "".join(letter if letter.isprintable() else "?" for letter in file.stem)
     writes = (header["writes"] == "yes" if "writes" in header
               else bool(re.search(_WRITES, commands, re.IGNORECASE)))
-    return Workload(name, header.get("title", name), script, writes,
-                    header.get("set", "").split(), header.get("define", "").split(),
+    settings, variables = (_agreed(header.get(key, "").split(), key, file)
+                           for key in ("set", "define"))
+    return Workload(name, header.get("title", name), script, writes, settings, variables,
                     _text(file.parent / header["setup"]) if "setup" in header else "",
                     header.get("protocol"), int(header.get("clients", 1)),
                     int(header.get("locks", 1)), float(header.get("milliseconds", 0.1)),
@@ -116,19 +141,19 @@ def _mixed(weighted: Sequence[tuple[Path, int]]) -> Workload:
     """The user's scripts as one workload, with the properties of them all."""
     each = [read(file) for file, _ in weighted]
     name = "+".join(one.name for one in each)
-    settings = list(dict.fromkeys(setting for one in each for setting in one.settings))
+    where = f"the scripts of {name} share their sessions"
+    settings = _agreed((setting for one in each for setting in one.settings), "set", where)
+    variables = _agreed((variable for one in each for variable in one.variables), "define", where)
     setups = dict.fromkeys(one.setup for one in each if one.setup)
     protocols = {one.protocol for one in each if one.protocol}
     if any(one.sysbench for one in each):
         raise Failure(f"{name}: only pgbench scripts can be mixed or given by their path.")
-    if len(each) > 1 and (len(protocols) > 1 or len(
-            {setting.partition("=")[0] for setting in settings}) < len(settings)):
-        raise Failure(f"the scripts of {name} share their sessions, so their '-- set:' and "
-                      "'-- protocol:' lines must agree.")
+    if len(protocols) > 1:
+        raise Failure(f"{where}, so their '-- protocol:' lines must agree.")
     title = ", ".join(f"{one.name}@{weight}" for one, (_, weight) in zip(each, weighted))
     return Workload(
         name, title if len(each) > 1 else each[0].title, "", any(one.writes for one in each),
-        settings, [variable for one in each for variable in one.variables], "".join(setups),
+        settings, variables, "".join(setups),
         next(iter(protocols), None), max(one.clients for one in each),
         max(one.locks for one in each), max(one.milliseconds for one in each),
         any(one.connect for one in each), False,

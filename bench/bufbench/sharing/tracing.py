@@ -131,7 +131,8 @@ def count(bench: measure.Bench, case: Case, arm: Arm, module: Path, wanted: int 
     arm = replace(arm, settings={**arm.settings, "huge_pages": "off", "shared_preload_libraries":
                                  ",".join(filter(None, [preloaded, f'"{module}"']))})
     bench = replace(bench, plan=replace(bench.plan, arms=[arm], cases=[case]))
-    pgbench = Pgbench(bench.pgbench, bench.plan.scale, case.clients, case.threads, case.protocol)
+    pgbench = Pgbench(bench.pgbench, bench.plan.scale, case.clients, case.threads, case.protocol,
+                      variables=bench.plan.variables)
     each = math.ceil((wanted or _TRACED_MS / workload.milliseconds) / case.clients)
     settling = 0 if workload.connect else math.ceil(_SETTLING_MS / workload.milliseconds)
     with machine.pinned(case.cpu_list), bench.servers([case]) as monitors:
