@@ -129,6 +129,14 @@ class RunTest(unittest.TestCase):
     def test_too_little_memory(self) -> None:
         self.assert_refused("--scale=100000", "too little memory")
 
+    def test_cold_in_memory(self) -> None:
+        with paths.scratch_dir(Path("/dev/shm")) as memory:
+            self.assert_refused(f"--cold={memory}", r"cannot be cold: .*\(tmpfs\).* on a disk")
+            self.assertEqual(list(memory.iterdir()), [])
+
+    def test_cold_in_no_directory(self) -> None:
+        self.assert_refused("--cold=absent", "there is no directory .*absent")
+
     def test_earlier_results_are_kept(self) -> None:
         self.out.mkdir()
         (self.out / "results.json").write_text("7")
