@@ -14,8 +14,8 @@ groups:
         annotations:
           summary: The pool of {{ $labels.instance }} does not reach bufscale.pool_size.
           description: >-
-            Shrinking waits for pinned buffers, such as those of an open cursor. Growing stops when
-            memory is short. bufscale_pool.state tells which.
+            Shrinking waits for pinned buffers, such as those of an open cursor, and pauses while
+            writes fail. Growing stops when memory is short. bufscale_pool.state tells which.
 
       - alert: BufscaleNearlyAllPinned
         expr: increase(bufscale_pool_searches_total[5m]) > 0

@@ -104,6 +104,7 @@ size_state(void)
 		[BUFFER_SIZE_SHRINKING] = "shrinking",
 		[BUFFER_SIZE_WAITING] = "waiting for pins",
 		[BUFFER_SIZE_SHORT] = "short of memory",
+		[BUFFER_SIZE_UNWRITABLE] = "writes failing",
 	};
 
 	pg_read_barrier();			/* pairs with begin_change() in resize.c */

@@ -34,8 +34,9 @@ tests:
             exp_annotations:
               summary: The pool of bad does not reach bufscale.pool_size.
               description: >-
-                Shrinking waits for pinned buffers, such as those of an open cursor. Growing stops
-                when memory is short. bufscale_pool.state tells which.
+                Shrinking waits for pinned buffers, such as those of an open cursor, and pauses
+                while writes fail. Growing stops when memory is short. bufscale_pool.state tells
+                which.
 
   - name: searches of the whole pool that go on, and not one burst or a reset
     interval: 1m

@@ -26,6 +26,7 @@ TWO_LARGE_NODES = ((5120, 2),) * 2  # for 1GB pages; the host provides only what
 KERNEL_ARGS = {TWO_LARGE_NODES: "hugepagesz=1G hugepages=0:2,1:3"}
 READY = "database system is ready to accept connections"
 CGROUP = Path("/sys/fs/cgroup/server")
+IN_CGROUP = ["sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs && exec "$@"', "sh"]  # a wrapper
 
 # The guest's root runs this, so that the tests may reserve, forbid and fragment huge pages, and
 # enter a cgroup.
@@ -39,6 +40,7 @@ SETUP = """
     echo +cpuset +memory >cgroup.subtree_control
     mkdir server
     chmod 666 cgroup.procs server/cgroup.procs server/cpuset.mems server/memory.max
+    chmod 666 server/memory.high
 """
 
 # Small, but each of four nodes has more than a 4kB page of every array.
@@ -65,13 +67,14 @@ def refusing(error: str, *calls: str) -> list[str]:
 def in_cpuset(nodes: str) -> list[str]:
     """A wrapper under which only some nodes' memory may be used."""
     (CGROUP / "cpuset.mems").write_text(nodes)
-    return ["sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs && exec "$@"', "sh"]
+    return IN_CGROUP
 
 
 class Case(unittest.TestCase):
-    """Tests with the same `machine`, the megabytes and CPUs of each node, share a boot."""
+    """Tests with the same `machine` and `setup` share a boot."""
 
-    machine = FOUR_NODES
+    machine = FOUR_NODES  # the megabytes and CPUs of each node
+    setup = SETUP
     needs_stock = False
 
     def setUp(self) -> None:

@@ -75,12 +75,12 @@ def main() -> int:
     with paths.scratch_dir(Path("/tmp")) as scratch:
         env["BUFSCALE_DATA"] = scratch / "data"
         make_data(install, scratch / "data")
-        for machine in dict.fromkeys(test.machine for test in tests):
-            names = [test.id() for test in tests if test.machine == machine]
+        for machine, setup in dict.fromkeys((test.machine, test.setup) for test in tests):
+            names = [test.id() for test in tests if (test.machine, test.setup) == (machine, setup)]
             say(f"A guest whose nodes have these megabytes and CPUs: {machine}")
             started = time.monotonic()
             failed += 0 != guest.run(
-                guest.Guest([guest.Node(*node) for node in machine], harness.SETUP,
+                guest.Guest([guest.Node(*node) for node in machine], setup,
                             timeout=SECONDS_PER_TEST * (1 + len(names)),
                             kernel_args=harness.KERNEL_ARGS.get(machine, "")),
                 ["env", *(f"{name}={value}" for name, value in env.items()),

@@ -75,7 +75,8 @@ BufferResizeClock(void)
 	return (int64) INSTR_TIME_GET_MILLISEC(now);
 }
 
-extern bool BufferResizeWork(WritebackContext *wb_context, bool *can_hibernate);
+extern BufferResizeProgress BufferResizeWork(WritebackContext *wb_context);
+extern bool BufferDrainIsInSample(BufferDesc *buf);
 extern void BufferDrainBegin(const int *new_lengths);
 extern BufferResizeProgress BufferDrainStep(WritebackContext *wb_context);
 

@@ -71,6 +71,8 @@ extern int	BufferNumaNodeCount(void);
 
 /* huge_system.c */
 extern const char *HugeSystemObstacle(void);
+extern const char *HugeSystemKernelRelease(void);
+extern bool HugeSystemIsDistrusted(const char *release);
 extern Size HugeSystemPageSize(void);
 extern bool HugeSystemHasSeveralNodes(void);
 extern void *HugeSystemFreeAddress(Size size, Size alignment);
@@ -84,5 +86,6 @@ extern Size MemorySystemPageSize(void);
 extern void MemorySystemInit(void);
 extern int	MemorySystemCommit(char *start, Size size);
 extern int	MemorySystemRelease(char *start, Size size);
+extern void MemorySystemSetDumped(char *start, Size size, bool dumped);
 
 #endif							/* BUFSCALE_MACHINE_H */

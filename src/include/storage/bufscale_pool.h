@@ -98,6 +98,7 @@ typedef enum BufscaleHugePages
 {
 	BUFSCALE_HUGE_PAGES_OFF,
 	BUFSCALE_HUGE_PAGES_AUTO,
+	BUFSCALE_HUGE_PAGES_ON,		/* also on a kernel that we distrust */
 } BufscaleHugePages;
 
 /* There is no lock.  After start-up only the background writer writes here. */
@@ -105,6 +106,7 @@ typedef struct BufferHugeControl
 {
 	pg_atomic_uint64 bytes;		/* of the main segment, on huge pages */
 	pg_atomic_uint64 refusals;	/* attempts to collapse that failed */
+	int64		other_waste;	/* see bgwriter/collapse.c */
 	bool		logged;			/* has the log been told the outcome? */
 } BufferHugeControl;
 

@@ -28,6 +28,7 @@ typedef enum BufferSizeState
 	BUFFER_SIZE_SHRINKING,
 	BUFFER_SIZE_WAITING,		/* all that is left to retire is in use */
 	BUFFER_SIZE_SHORT,			/* growing has stopped for lack of memory */
+	BUFFER_SIZE_UNWRITABLE,		/* shrinking has stopped at a failed write */
 } BufferSizeState;
 
 /* There is no lock.  After start-up only the background writer writes here. */
@@ -81,6 +82,7 @@ BufferIsActive(int buf_id)
 
 extern bool check_pool_size(int *newval, void **extra, GucSource source);
 extern int	BufferSizeConfigured(void);
+extern void BufferSizeLogStartup(void);
 extern int	BufferSizeMapFlags(void);
 extern Size BufferSizeShmemSize(void);
 extern void BufferSizeShmemInit(void);
@@ -135,6 +137,7 @@ extern bool BufferMemoryIsReserved(void);
 extern Size BufferMemoryPageSize(void);
 extern Size BufferMemoryShmemSize(void);
 extern void BufferMemoryShmemInit(void);
+extern void BufferMemoryDumpActive(void);
 extern bool BufferMemoryPeeksAreOver(void);
 extern const char *BufferMemoryCommit(char *start, char *end, int64 wanted);
 extern void BufferMemoryRelease(char *start, char *end);

@@ -83,6 +83,7 @@ tests += {
       't/062_block_memory.pl',
       't/063_resize.pl',
       't/064_resize_races.pl',
+      't/065_resize_writes.pl',
       't/070_advice.pl',
       't/071_advice_scans.pl',
       't/072_advice_hotcold.pl',

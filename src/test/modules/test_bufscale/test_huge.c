@@ -22,6 +22,14 @@
 #include <sys/mman.h>
 #endif
 
+/* Would a kernel of some release be denied huge pages? */
+PG_FUNCTION_INFO_V1(test_bufscale_is_distrusted);
+Datum
+test_bufscale_is_distrusted(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(HugeSystemIsDistrusted(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+}
+
 /* Why the segment is to get no huge pages, or an empty string. */
 PG_FUNCTION_INFO_V1(test_bufscale_huge_obstacle);
 Datum

@@ -112,6 +112,7 @@ void
 BufscaleLogStartup(void)
 {
 	BufferNumaLogPlacement();
+	BufferSizeLogStartup();
 	ProcPinLogProblems();
 }
 

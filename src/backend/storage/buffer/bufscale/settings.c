@@ -98,9 +98,13 @@ static struct config_bool numa_local_alloc_setting = {
 
 static const struct config_enum_entry bufscale_huge_pages_options[] = {
 	{"off", BUFSCALE_HUGE_PAGES_OFF, false},
+	{"on", BUFSCALE_HUGE_PAGES_ON, false},
 	{"auto", BUFSCALE_HUGE_PAGES_AUTO, false},
+	{"true", BUFSCALE_HUGE_PAGES_ON, true},
 	{"false", BUFSCALE_HUGE_PAGES_OFF, true},
+	{"yes", BUFSCALE_HUGE_PAGES_ON, true},
 	{"no", BUFSCALE_HUGE_PAGES_OFF, true},
+	{"1", BUFSCALE_HUGE_PAGES_ON, true},
 	{"0", BUFSCALE_HUGE_PAGES_OFF, true},
 	{NULL, 0, false}
 };

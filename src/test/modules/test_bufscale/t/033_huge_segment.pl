@@ -17,6 +17,11 @@ my $node = start_node('bufscale.huge_pages = off');
 my $obstacle = 'SELECT test_bufscale_huge_obstacle()';
 my $bytes = 'SELECT huge_page_bytes FROM bufscale_pool';
 
+is(sql($node, "SELECT test_bufscale_is_distrusted('$_')"), 't', "Linux $_ is distrusted")
+  foreach qw(6.12 6.12.0-55.el10.x86_64 6.12.9 6.12.77+deb13-amd64 6.13-rc1 6.14.0-27-generic 6.16.100);
+is(sql($node, "SELECT test_bufscale_is_distrusted('$_')"), 'f', "Linux $_ is trusted")
+  foreach qw(5.14.0 6.1.0-28-amd64 6.11.11 6.12.78 6.12.100+deb13-amd64 6.17.0 7.12.1 unknown);
+
 if (sql($node, 'SHOW huge_pages_status') eq 'on')
 {
 	is( sql($node, $bytes),
@@ -44,9 +49,9 @@ SKIP:
 	foreach my $buffers (1000, 1100)
 	{
 		$node->append_conf('postgresql.conf',
-			"huge_pages = try\nshared_buffers = $buffers");
+			"bufscale.huge_pages = on\nhuge_pages = try\nshared_buffers = $buffers");
 		$node->restart;
-		unlike(sql($node, $obstacle), qr/is off|aligned/,
+		unlike(sql($node, $obstacle), qr/is off|aligned|corrupt/,
 			"a segment for $buffers buffers is aligned, unless the system is in the way");
 	}
 }

@@ -118,11 +118,11 @@ is( restart('bufscale.huge_pages = auto', 'huge_pages = off'),
 	'off: huge_pages is off',
 	"so does stock's setting");
 is(huge_bytes(), 0, 'and none are counted');
-sparse_table($node, 'big', 256 * $MB / $block_size);
+sparse_table($node, 'big', 390 * $MB / $block_size);
 
 # Only what the machine is to blame for excuses the rest.
 $line = restart('huge_pages = try');
-if ($line =~ /^off: (the kernel lacks|the kernel's|the system|the server inherited|this build|shared_memory_type)/
+if ($line =~ /^off: (Linux|the kernel lacks|the kernel's|the system|the server inherited|this build|shared_memory_type)/
 	|| $line =~ /^delayed: .*\((Cannot allocate memory|Device or resource busy)\)/
 	|| $line =~ /^on: transparent, of (?!2048 )/
 	|| !-r $shmem_enabled
@@ -216,6 +216,43 @@ is(logged($node, \$log_offset), $on, 'they come back after a crash');
 $node->poll_query_until('postgres', 'SELECT true') or die 'no recovery';
 read_megabytes($node, 0, 64);
 eventually($node, "huge_page_bytes >= $idle + 54 * $MB", 'and follow the pool again');
+
+# Returns the shared memory that the server's processes have mapped, after it
+# has read so many megabytes.
+sub memory_after_reading
+{
+	my ($megabytes) = @_;
+	my $session = $node->background_psql('postgres');
+
+	$session->query_safe(
+		qq{SELECT count(test_bufscale_read('big', block))
+		   FROM generate_series(0, $megabytes * $MB / $block_size - 1) block});
+	await_rest();
+	my $bytes = $session->query_safe(
+		q{SELECT 1024 * sum(substring(pg_read_file('/proc/' || pid || '/smaps_rollup', true)
+									  FROM 'Pss_Shmem: *(\d+)')::bigint)
+		  FROM (SELECT pid FROM pg_stat_activity UNION
+				SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int) pids});
+	$session->quit;
+	return $bytes;
+}
+
+# Many connections make for large arrays, which stay almost unused.
+foreach my $case ([ 2048, 390, 50 ], [ 512, 200, 1000 ], [ 512, 200, 50 ])
+{
+	my ($pool, $filled, $connections) = @$case;
+
+	restart("shared_buffers = ${pool}MB", "max_connections = $connections",
+		'bufscale.huge_pages = off');
+	my $without = memory_after_reading($filled);
+	restart('bufscale.huge_pages = auto');
+	my $waste = (memory_after_reading($filled) - $without) / $MB;
+
+	note "$waste MB are committed ahead of use";
+	cmp_ok($waste, '<=', 24 + $pool / 100,
+		"little is committed ahead in ${pool}MB with $connections connections");
+	cmp_ok(huge_bytes(), '>', $filled * $MB, 'and what is used is huge');
+}
 
 # Each of these connections begins to use a partition of its own.
 is(restart('bufscale.partitions = 128'), $on, 'many partitions');

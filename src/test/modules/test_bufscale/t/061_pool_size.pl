@@ -81,16 +81,36 @@ IPC::Run::run([ 'postgres', '--single', '-D', $node->data_dir, 'postgres' ],
 	'&>', \$output);
 like($output, qr/buffers_used = "$size"/, 'single-user mode has the same size');
 
+# A size that is out of range at the start is brought into range.
+$node->append_conf('postgresql.conf', 'restart_after_crash = on');
+my $sizes = 'SELECT target_buffers, active_buffers FROM bufscale_pool';
+my $too_large = qr/WARNING: .* cannot be more than "shared_buffers".*\n.*is used instead/;
+my $too_small = qr/WARNING: .* is too small for this server.*\n.*is used instead/;
+
 foreach my $case (
-	[ $ceiling + 1, qr/cannot be more than "shared_buffers"/ ],
-	[ "'1kB'", qr/is too small for this server/ ],
-	[ 127, qr/is too small for this server, which needs at least/ ])
+	[ 2000, 'shared_buffers = 1500', 1500, $too_large ],
+	[ 200, 'max_connections = 100', 400, $too_small ],
+	[ "'1kB'", 'max_connections = 10', 128, $too_small ])
 {
+	my ($asked, $other, $expected, $warning) = @$case;
 	my $offset = -s $node->logfile;
 
-	$node->append_conf('postgresql.conf', "bufscale.pool_size = $case->[0]");
-	ok(!$node->start(fail_ok => 1), "the server does not start with $case->[0]");
-	ok($node->log_contains($case->[1], $offset), 'and says why');
+	$node->append_conf('postgresql.conf', "bufscale.pool_size = $asked\n$other");
+	ok($node->start(fail_ok => 1), "the server starts with $asked and $other") or next;
+	ok($node->log_contains($warning, $offset), 'and warns');
+	is(sql($node, $sizes), "$expected|$expected", 'it has the nearest size');
+
+	$node->reload;
+	is(sql($node, "SET debug_parallel_query = on; SELECT count(*) FROM medium; $sizes"),
+		"0\n$expected|$expected", 'a reload and a parallel worker leave it at that');
+
+	$offset = -s $node->logfile;
+	system_or_bail('pg_ctl', 'kill', 'KILL',
+		sql($node, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"));
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	ok($node->log_contains($warning, $offset), 'it warns again after a crash');
+	is(sql($node, $sizes), "$expected|$expected", 'and has the same size');
+	$node->stop;
 }
 
 done_testing();

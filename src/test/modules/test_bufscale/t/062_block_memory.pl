@@ -47,4 +47,17 @@ is(sql($node, 'SELECT count(*), sum(n) FROM t'),
 	'5000|12502500', 'the pages in use are unharmed');
 is_consistent($node, 'after a release');
 
+# A core dump would commit whatever it holds.
+$node->append_conf('postgresql.conf',
+	"shared_buffers = 1GB\nbufscale.pool_size = 32MB");
+$node->restart;
+my $postmaster = sql($node, "SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)");
+cmp_ok(undumped_megabytes($node, $postmaster), '>', 1020, 'the postmaster dumps no block');
+cmp_ok(abs(undumped_megabytes($node, 'self') - 992), '<=', 1,
+	'a backend dumps the active blocks, and no others');
+
+$node->append_conf('postgresql.conf', 'bufscale.pool_size = 0');
+$node->restart;
+is(undumped_megabytes($node, 'self'), 0, 'by default it dumps all');
+
 done_testing();

@@ -41,6 +41,26 @@ read_pages($node, 'cold', $large, $large, 1);
 is(sql($node, $used), $large, 'and so does the larger one');
 is_consistent($node, 'after shrinking and growing');
 
+# The core dump of a process that exists already follows the size.
+SKIP:
+{
+	skip 'memory is left out of a core dump only on Linux', 3 if $^O ne 'linux';
+
+	my $old = $node->background_psql('postgres');
+	my $pid = $old->query_safe('SELECT pg_backend_pid()');
+
+	foreach my $size ($small, 4096, $large)
+	{
+		my $expected = ($large - $size) * sql($node, 'SHOW block_size') / 1024 / 1024;
+
+		resize($node, $size);
+		$old->query_safe('SELECT');
+		cmp_ok(abs(undumped_megabytes($node, $pid) - $expected),
+			'<=', 1, "a core dump holds $size buffers");
+	}
+	$old->quit;
+}
+
 # The valued pages come in last, and so lie in the tails.
 foreach my $policy (qw(hotcold clock))
 {

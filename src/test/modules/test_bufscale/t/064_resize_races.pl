@@ -103,7 +103,9 @@ $session->query_safe(
 ask_for($node, $small);
 $node->wait_for_log(qr/error triggered for injection point/, $offset);
 $session->query_safe($detach);
+attach('buffer-resize-retry', 'notice');
 await_pool($node, "(active_buffers, state) = ($small, 'steady')");
+detach('buffer-resize-retry');
 is_intact('after a failed write');
 
 # Memory runs out half way, and comes back.

@@ -21,6 +21,7 @@ our @EXPORT = qw(
   await_waiters
   start_query
   reload_with
+  undumped_megabytes
 );
 
 # Start a server in which no background process uses buffers unasked.
@@ -129,6 +130,18 @@ sub reload_with
 		1 until $session->query_safe("SHOW $name") eq $value;
 	}
 	return;
+}
+
+# How much shared memory Linux would leave out of a process's core dump.
+sub undumped_megabytes
+{
+	my ($node, $pid) = @_;
+
+	return sql(
+		$node, qq{
+		SELECT coalesce(sum(found[1]::bigint), 0)::bigint / 1024
+		FROM regexp_split_to_table(pg_read_file('/proc/$pid/smaps'), '\\n(?=[0-9a-f]+-)') mapping,
+			regexp_match(mapping, ' rw-s .*\\nSize: *(\\d+).*VmFlags:.* dd ') found});
 }
 
 1;

@@ -8,7 +8,7 @@
  * range, so we wait until it is in use, or is about to be:
  *
  * - The descriptors, the lookup tables and the like are used all over from the
- *   start, and are collapsed at once.
+ *   start, and come first.
  * - The blocks of a partition come into use in order, as its freelist hands
  *   them out.  We follow that "frontier", and work a little ahead of it while
  *   it moves.  An empty range needs no copying, and spares the backends its
@@ -17,8 +17,9 @@
  *   been touched.
  *
  * BOUNDED WASTE: "waste" is memory that we have committed and that nobody has
- * used yet.  The waste among the blocks has one limit for all partitions
- * together, and the waste in other memory has another.
+ * used yet.  Stock has none, so it must not be what gets the server killed.
+ * All of it together has one limit, and we add none where memory is short.  A
+ * range that is fully used wastes nothing, and can always be collapsed.
  *
  * DUTIES FIRST: we work only in time that the writer would spend asleep, and
  * look at its latch and the clock after each range.  So a wake-up, a reload or
@@ -29,8 +30,10 @@
  * them.  It may also take a huge page apart, to swap it out or because someone
  * gave the memory back.  An occasional "review" of all ranges notices that.
  *
- * All state here is private to the background writer.  If that is restarted it
- * asks for the same ranges again, which is quick for those that are huge.
+ * The state here is private to the background writer.  If that is restarted it
+ * asks for the same ranges again, which is quick for those that are huge.  Only
+ * the waste outside the blocks is in shared memory: the kernel cannot tell a
+ * successor which part of a huge page has been used.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -54,17 +57,26 @@
 
 #define MEGABYTE			((int64) 1024 * 1024)
 
-/* The waste among the blocks may be a quarter of those used, within limits. */
-#define BLOCK_WASTE_DIVISOR	4
-#define MIN_BLOCK_WASTE		(16 * MEGABYTE)
-#define MAX_BLOCK_WASTE		(128 * MEGABYTE)
+/* The waste may be this much, plus a hundredth of the pool. */
+#define BASE_WASTE			(22 * MEGABYTE)
+#define POOL_WASTE_DIVISOR	100
 
-/* Other ranges may waste this much, not counting those that are nearly full. */
-#define MAX_OTHER_WASTE		(32 * MEGABYTE)
+/*
+ * Memory is short unless the system could still spare this many times the limit
+ * once the pool has filled.  Finding out takes several files, so an answer stands
+ * for a while.
+ */
+#define AMPLE_WASTE_LIMITS	8
+#define SPARE_INTERVAL_MS	100
+
 #define NEARLY_FULL(size)	((size) - (size) / 8)
 
-/* While frontiers move, we look at them this often, and stay this far ahead. */
+/*
+ * While frontiers move, we look at them this often.  We stay ahead of each by a
+ * part of the way that it has come, but at most by so much.
+ */
 #define WATCH_INTERVAL_MS	10
+#define LEAD_DIVISOR		4
 #define MAX_LEAD			(32 * MEGABYTE)
 
 /* The pause between rounds doubles for as long as they achieve nothing. */
@@ -116,7 +128,6 @@ static bool may_lead;
 
 static int64 used_block_bytes = 0;
 static int64 block_waste = 0;
-static int64 other_waste = 0;
 
 /*
  * The mappings for which the kernel had no memory in this round.  Each further
@@ -157,6 +168,18 @@ static inline char *
 block_address(int buf_id)
 {
 	return BufferBlocks + buf_id * (Size) BLCKSZ;
+}
+
+static inline int64
+pool_bytes(void)
+{
+	return BufferPoolActiveSize() * (int64) BLCKSZ;
+}
+
+static inline int64
+waste_limit(void)
+{
+	return BASE_WASTE + pool_bytes() / POOL_WASTE_DIVISOR;
 }
 
 static void
@@ -251,6 +274,8 @@ BufferCollapseFollowSize(void)
 
 		if (range->state == RANGE_INACTIVE)
 		{
+			/* No frontier tells whether it is in memory, so the kernel must. */
+			range->kind = RANGE_LOST;
 			range->state = RANGE_SMALL;
 			enqueue(range, false);
 			continue;
@@ -350,6 +375,8 @@ static bool
 follow_frontiers(void)
 {
 	bool		moved = false;
+	int64		share = (waste_limit() - BufferHuge->other_waste) / BufferPartitions->count;
+	int64		max_lead = Min(share - (int64) BufferHugeCollapseSize, MAX_LEAD);
 
 	if (used_block_bytes == NBuffers * (int64) BLCKSZ)
 		return false;
@@ -367,9 +394,13 @@ follow_frontiers(void)
 		frontiers[i] = taken;
 		moved = true;
 
-		/* The lead grows with the use, so a quiet partition has hardly any. */
-		lead = Min(taken / BLOCK_WASTE_DIVISOR, part->active - taken) * (int64) BLCKSZ;
-		lead = may_lead ? Min(lead, MAX_LEAD) : 0;
+		/*
+		 * The lead grows with the use, so a quiet partition has hardly any.
+		 * With the rest of the range in which it ends, it stays within the
+		 * partition's share of the waste.
+		 */
+		lead = Min(taken / LEAD_DIVISOR, part->active - taken) * (int64) BLCKSZ;
+		lead = may_lead && max_lead > 0 ? Min(lead, max_lead) : 0;
 
 		/* These go before any backlog, and the nearest of them first. */
 		for (int ahead = Min(range_number(frontier + lead - 1), nranges - 1);
@@ -377,6 +408,20 @@ follow_frontiers(void)
 			enqueue(&ranges[ahead], true);
 	}
 	return moved;
+}
+
+static bool
+memory_is_short(void)
+{
+	static int64 spare;
+	static int64 next_reading = 0;
+
+	if (clock_ms() >= next_reading)
+	{
+		spare = MemorySystemSpare();
+		next_reading = clock_ms() + SPARE_INTERVAL_MS;
+	}
+	return spare < Max(pool_bytes() - used_block_bytes, 0) + AMPLE_WASTE_LIMITS * waste_limit();
 }
 
 /*
@@ -387,30 +432,29 @@ static bool
 is_worth_collapsing(const HugeRange *range, int *waste)
 {
 	int			size = BufferHugeCollapseSize;
-	int64		limit;
-	int			resident;
-
-	*waste = 0;
-	if (range->kind == RANGE_ARRAY)
-		return true;
 
 	if (range->kind == RANGE_BLOCKS)
-	{
 		*waste = range->unused;
-		limit = Max(used_block_bytes / BLOCK_WASTE_DIVISOR, MIN_BLOCK_WASTE);
-		return *waste == 0 || block_waste + *waste <= Min(limit, MAX_BLOCK_WASTE);
+	else
+	{
+		int			resident = HugeSystemResidentBytes(range_start(range - ranges), size);
+
+		*waste = size - Max(resident, 0);
+
+		if (resident < NEARLY_FULL(size))
+		{
+			/* We do not bring back what was swapped out or given back. */
+			if (range->kind == RANGE_LOST || (range->kind == RANGE_OTHER && resident == 0))
+				return false;
+
+			/* We never see this waste go, so it must leave some to the blocks. */
+			if (BufferHuge->other_waste + *waste > waste_limit() / 2)
+				return false;
+		}
 	}
 
-	resident = HugeSystemResidentBytes(range_start(range - ranges), size);
-	if (resident >= NEARLY_FULL(size))
-		return true;
-
-	/* We do not bring back what was swapped out or given back. */
-	if (resident == 0 || range->kind == RANGE_LOST)
-		return false;
-
-	*waste = size - Max(resident, 0);
-	return other_waste + *waste <= MAX_OTHER_WASTE;
+	return *waste == 0 ||
+		(block_waste + BufferHuge->other_waste + *waste <= waste_limit() && !memory_is_short());
 }
 
 /*
@@ -472,8 +516,8 @@ collapse_next(void)
 	if (range->kind == RANGE_BLOCKS)
 		block_waste += waste;
 	else
-		other_waste += waste;
-	Assert(block_waste <= MAX_BLOCK_WASTE && other_waste <= MAX_OTHER_WASTE);
+		BufferHuge->other_waste += waste;
+	Assert(waste == 0 || block_waste + BufferHuge->other_waste <= waste_limit());
 
 	/* A range that is refused for ever must not make the others wait long. */
 	pause_ms = MIN_PAUSE_MS;
@@ -518,7 +562,7 @@ review_batch(void)
 			range->state = RANGE_SMALL;
 			pg_atomic_fetch_sub_u64(&BufferHuge->bytes, size);
 		}
-		else if (range->kind == RANGE_OTHER || range->kind == RANGE_LOST)
+		else if (range->kind != RANGE_BLOCKS)
 			enqueue(range, false);
 	}
 

@@ -29,6 +29,7 @@
  */
 #include "postgres.h"
 
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_hotpage.h"
@@ -43,6 +44,9 @@
 
 /* A step deals with so many buffers, each of which may need a write. */
 #define STEP_BUFFERS		16
+
+/* See BufferDrainIsInSample(). */
+#define SAMPLE_PAGES		512
 
 /* Memory goes back in aligned pieces, so as to split few huge pages. */
 #define RELEASE_SIZE		Max(2 * 1024 * 1024, BufferMemoryPageSize())
@@ -241,6 +245,23 @@ worth_to_move(int buf_id)
 	return worth >= least_worth ? worth : 0;
 }
 
+/*
+ * Should we write a buffer's page, only to see that it can be written?  To write
+ * them all would make each small shrink as dear as a checkpoint.  We draw
+ * SAMPLE_PAGES for each new poolful of dirty pages.  If unwritable ones would take
+ * 3% of the new size, the chance of missing them all is below one in a million.
+ * A page whose last write failed is always drawn.
+ */
+bool
+BufferDrainIsInSample(BufferDesc *buf)
+{
+	uint32		state = pg_atomic_read_u32(&buf->state);
+
+	return (state & BM_DIRTY) &&
+		((state & BM_IO_ERROR) ||
+		 pg_prng_uint64_range(&pg_global_prng_state, 1, BufferSizes->target) <= SAMPLE_PAGES);
+}
+
 /* Try to retire a buffer of a tail, and say if we did. */
 static bool
 try_to_retire(BufferDesc *buf, int worth, WritebackContext *wb_context)
@@ -255,8 +276,11 @@ try_to_retire(BufferDesc *buf, int worth, WritebackContext *wb_context)
 
 	INJECTION_POINT("buffer-drain-before-pin", NULL);
 
-	/* A page may move while it is dirty, unless a checkpoint has marked it. */
-	write_flags = room != NULL ? BM_CHECKPOINT_NEEDED : BM_DIRTY;
+	/*
+	 * A page may move while it is dirty, unless a checkpoint has marked it.
+	 * But writes may have begun to fail since the pool was probed.
+	 */
+	write_flags = room != NULL && !BufferDrainIsInSample(buf) ? BM_CHECKPOINT_NEEDED : BM_DIRTY;
 
 	for (int i = 0; i < IDLE_ATTEMPTS && !emptied && becomes_idle(buf); i++)
 	{
@@ -323,12 +347,9 @@ drain_tail(WritebackContext *wb_context)
 			worth = 0;
 		}
 
-		/* If a write fails, the next step goes on after this buffer. */
-		left_over++;
 		if (!try_to_retire(GetBufferDescriptor(position), worth, wb_context))
-			continue;
-		left_over--;
-		if (phase == DRAIN_LATER_ROUND)
+			left_over++;
+		else if (phase == DRAIN_LATER_ROUND)
 			BufferMemoryRelease(BufferSizeBlock(position), BufferSizeBlock(position + 1));
 	}
 

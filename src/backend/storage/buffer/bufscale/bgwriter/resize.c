@@ -7,13 +7,20 @@
  * bufscale.pool_size asks for; pool/sizes.c explains the terms.  Each partition
  * has a wanted length, and we
  *
- * 1. cut the active lengths that are longer than that;
- * 2. restore the retired buffers within it, committing their memory first;
- * 3. extend the active lengths over those;
- * 4. retire the buffers beyond it, which draining.c does.
+ * 1. "probe" the pool if it is to shrink, by writing a sample of its dirty pages;
+ * 2. cut the active lengths that are longer than wanted;
+ * 3. restore the retired buffers within those, committing their memory first;
+ * 4. extend the active lengths over them;
+ * 5. retire the buffers beyond, which draining.c does.
  *
- * No other process takes part, or has to notice.  They only ever see buffers that
- * are pinned, or are not.
+ * No other process takes part.  They only ever see buffers that are pinned, or
+ * are not.
+ *
+ * NO SHRINKING WHILE WRITES FAIL: a page that cannot be written cannot be evicted.
+ * If such pages filled the active buffers, every miss would fail, and so would
+ * every login.  Step 1 finds them before anything changes.  If a write fails then
+ * or later, we pause: the active lengths are extended as far as no buffer is
+ * retired, and after a while we begin again.
  *
  * EVERY STATE WILL DO: what matters in shared memory is which buffers are retired,
  * and the active lengths.  A buffer is retired or restored at one stroke, under
@@ -21,9 +28,8 @@
  * every moment, for as long as it has to, and there is nothing to undo.  All else
  * is a plan that is private to this process.  When the setting changes again, or
  * a new background writer takes over, we make a new plan from what we find.  After
- * an error we go on with the old one.  After a crash, shared memory is set up
- * anew with the size that is configured; nothing here is logged or stored, which
- * is also why a standby has a size of its own.
+ * a crash, shared memory is set up anew with the size that is configured; nothing
+ * here is logged or stored, which is also why a standby has a size of its own.
  *
  * DUTIES FIRST: we work in short steps, for the time that the writer would sleep,
  * and look at its latch after each.  While we only wait, it sleeps as usual.
@@ -42,19 +48,24 @@
 #include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool_size.h"
+#include "storage/procsignal.h"
 #include "utils/injection_point.h"
 
 /* A step of growing commits this many buffers. */
 #define GROW_BUFFERS		(2 * 1024 * 1024 / BLCKSZ)
 
-/* After a shortage of memory, we try again this often. */
+/* A step of probing looks at this many buffers, or writes one. */
+#define PROBE_BUFFERS		4096
+
+/* After a shortage of memory or a failed write, we try again this often. */
 #define RETRY_INTERVAL_MS	10000
 
 typedef enum ResizeStage
 {
 	RESIZE_IDLE,
-	RESIZE_GROW,				/* steps 2 and 3 */
-	RESIZE_DRAIN,				/* step 4 */
+	RESIZE_PROBE,				/* step 1 */
+	RESIZE_GROW,				/* steps 3 and 4 */
+	RESIZE_DRAIN,				/* step 5 */
 } ResizeStage;
 
 static ResizeStage stage = RESIZE_IDLE;
@@ -62,6 +73,8 @@ static int	planned_size = 0;	/* 0 before the first plan */
 static int	wanted[MAX_BUFFER_POOL_PARTITIONS];
 static int	reached[MAX_BUFFER_POOL_PARTITIONS];	/* none is retired within */
 static int	next_partno;
+static int	next_probed;
+static bool working = false;	/* stays set if a step raises an error */
 
 /* Times are by BufferResizeClock(). */
 static int64 began_at;
@@ -70,6 +83,7 @@ static int64 retry_at;
 /* What the log has been told about this size */
 static bool logged_start;
 static bool logged_shortage;
+static bool logged_pause;
 
 /* Make the lengths that have been reached the active ones. */
 static void
@@ -85,9 +99,20 @@ activate(void)
 	BufferHandsResize(reached);
 	BufferCollapseFollowSize();
 	BufferKeepApplyLimit();
+	(void) EmitProcSignalBarrier(PROCSIGNAL_BARRIER_POOL_SIZE);
 }
 
-/* Make a plan, and take step 1. */
+/* Step 2 */
+static void
+cut(void)
+{
+	for (int i = 0; i < BufferPartitions->count; i++)
+		reached[i] = Min(GetBufferPartition(i)->active, wanted[i]);
+	next_partno = 0;
+	stage = RESIZE_GROW;
+	activate();
+}
+
 static void
 plan(int size)
 {
@@ -103,12 +128,63 @@ plan(int size)
 	BufferSizes->untouched = Min(BufferSizes->untouched, nfree);
 
 	BufferSizeShares(size, wanted);
-	for (int i = 0; i < BufferPartitions->count; i++)
-		reached[i] = Min(GetBufferPartition(i)->active, wanted[i]);
-	next_partno = 0;
-	stage = RESIZE_GROW;
 	planned_size = size;
+	next_probed = 0;
+	if (size < BufferPoolActiveSize())
+		stage = RESIZE_PROBE;
+	else
+		cut();
+}
+
+/* Do a piece of step 1.  Returns false if there was none left. */
+static bool
+probe(WritebackContext *wb_context)
+{
+	for (int i = 0; i < PROBE_BUFFERS && next_probed < NBuffers; i++)
+	{
+		BufferDesc *buf = GetBufferDescriptor(next_probed);
+
+		next_probed += Max(BufferSizeRetiredRun(next_probed), 1);
+		if (BUF_STATE_GET_REFCOUNT(pg_atomic_read_u32(&buf->state)) == 0 &&
+			BufferDrainIsInSample(buf))
+		{
+			if (BgPinIdleBuffer(buf, BM_DIRTY, wb_context))
+				ReleaseBuffer(BufferDescriptorGetBuffer(buf));
+			break;
+		}
+	}
+	return next_probed < NBuffers;
+}
+
+/* See NO SHRINKING WHILE WRITES FAIL.  The error itself has been logged. */
+static void
+pause_shrinking(void)
+{
+	for (int i = 0; i < BufferPartitions->count; i++)
+	{
+		const BufferPartition *part = GetBufferPartition(i);
+
+		reached[i] = part->active;
+		while (reached[i] < part->nbuffers && !BufferIsRetired(part->first + reached[i]))
+			reached[i]++;
+		if (reached[i] > part->active)
+			BufferFreeListRebuild(i, reached[i]);
+	}
 	activate();
+
+	if (!logged_pause)
+		ereport(WARNING,
+				errcode(ERRCODE_IO_ERROR),
+				errmsg("could not shrink the buffer pool from %d to %d buffers",
+					   BufferSizes->in_service, planned_size),
+				errdetail("A dirty page could not be written."),
+				errhint("The pool will shrink when the cause of the preceding error is removed."));
+	logged_pause = true;
+
+	stage = RESIZE_IDLE;
+	retry_at = BufferResizeClock() + RETRY_INTERVAL_MS;
+	BufferSizes->pinned = 0;
+	BufferSizes->state = BUFFER_SIZE_UNWRITABLE;
 }
 
 /* The setting is new to this process. */
@@ -119,7 +195,7 @@ begin_change(int size)
 
 	began_at = BufferResizeClock();
 	logged_start = !settled;
-	logged_shortage = false;
+	logged_shortage = logged_pause = false;
 
 	/* Reserved huge pages that start-up left unused can go back too. */
 	if (!BufferSizes->adopted && BufferMemoryIsReserved())
@@ -161,7 +237,7 @@ end_change(void)
 	BufferSizes->state = BUFFER_SIZE_STEADY;
 }
 
-/* Do step 2 for a few buffers of a partition.  Returns false for a shortage. */
+/* Do step 3 for a few buffers of a partition.  Returns false for a shortage. */
 static bool
 grow_partition(int partno)
 {
@@ -242,6 +318,12 @@ step(WritebackContext *wb_context)
 
 	if (stage == RESIZE_DRAIN)
 		return BufferDrainStep(wb_context);
+	if (stage == RESIZE_PROBE)
+	{
+		if (!probe(wb_context))
+			cut();
+		return BUFFER_RESIZE_MORE;
+	}
 	if (grow())
 		return BUFFER_RESIZE_MORE;
 
@@ -257,26 +339,32 @@ step(WritebackContext *wb_context)
 }
 
 /*
- * The background writer calls this in each cycle, before it sleeps.  Returns
- * whether to begin the next cycle at once, because we have used up the time or
- * the latch is set.  Clears *can_hibernate if there will be more to do.
+ * The background writer calls this in each cycle, before anything that may raise
+ * an error in every cycle.  BUFFER_RESIZE_MORE means that we have used up its time
+ * for sleep, or that the latch is set.
  */
-bool
-BufferResizeWork(WritebackContext *wb_context, bool *can_hibernate)
+BufferResizeProgress
+BufferResizeWork(WritebackContext *wb_context)
 {
 	BufferResizeProgress progress;
 	int64		deadline;
 
 	Assert(AmBackgroundWriterProcess());
 
+	/* In these stages, nothing but a write raises an error. */
+	if (working && (stage == RESIZE_PROBE || stage == RESIZE_DRAIN))
+		pause_shrinking();
+	working = false;
+
 	if (BufferSizeConfigured() != planned_size)
 		begin_change(BufferSizeConfigured());
-	else if (stage == RESIZE_IDLE && BufferSizes->state == BUFFER_SIZE_SHORT &&
+	else if (stage == RESIZE_IDLE && BufferSizes->state != BUFFER_SIZE_STEADY &&
 			 (BufferResizeClock() >= retry_at || IS_INJECTION_POINT_ATTACHED("buffer-resize-retry")))
 		plan(planned_size);
 	if (stage == RESIZE_IDLE)
-		return false;
+		return BUFFER_RESIZE_DONE;
 
+	working = true;
 	deadline = BufferResizeClock() + BgWriterDelay;
 	while ((progress = step(wb_context)) == BUFFER_RESIZE_MORE)
 	{
@@ -284,11 +372,10 @@ BufferResizeWork(WritebackContext *wb_context, bool *can_hibernate)
 			BufferResizeClock() >= deadline)
 			break;
 	}
+	working = false;
 	BufferPoliciesFlush();
 
 	if (progress == BUFFER_RESIZE_DONE)
 		end_change();
-	else
-		*can_hibernate = false;
-	return progress == BUFFER_RESIZE_MORE;
+	return progress;
 }

@@ -29,11 +29,35 @@
 #ifdef CAN_COLLAPSE
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 #endif
 
 #include "storage/bufscale_machine.h"
 #include "storage/fd.h"
+
+/*
+ * Can a kernel of this release, such as "6.12.48+deb13-amd64", corrupt huge
+ * pages of shared memory?  Linux 6.12 began to swap those out whole, and could
+ * bring back wrong contents, or hang.  These two commits repaired that:
+ *
+ *		mm: shmem: fix potential data corruption during shmem swapin
+ *		mm/shmem, swap: improve cached mTHP handling and fix potential hang
+ *
+ * Both are in 6.12.78 and in 6.17.  We do not ask whether there is any swap
+ * space, since that can be added at any time.
+ */
+bool
+HugeSystemIsDistrusted(const char *release)
+{
+	int			major;
+	int			minor;
+	int			patch = 0;
+
+	if (sscanf(release, "%d.%d.%d", &major, &minor, &patch) < 2 || major != 6)
+		return false;
+	return minor == 12 ? patch < 78 : minor > 12 && minor < 17;
+}
 
 #ifdef CAN_COLLAPSE
 
@@ -168,6 +192,17 @@ HugeSystemObstacle(void)
 }
 
 /*
+ * The release of the running kernel, in static storage.
+ */
+const char *
+HugeSystemKernelRelease(void)
+{
+	static struct utsname names;
+
+	return uname(&names) == 0 ? names.release : "";
+}
+
+/*
  * Does the machine have memory on more than one NUMA node?
  */
 bool
@@ -264,6 +299,12 @@ const char *
 HugeSystemObstacle(void)
 {
 	return "this build cannot ask for transparent huge pages";
+}
+
+const char *
+HugeSystemKernelRelease(void)
+{
+	return "";
 }
 
 Size

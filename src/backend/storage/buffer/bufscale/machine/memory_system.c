@@ -1,13 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * memory_system.c
- *	  Takes shared memory from the kernel, and gives it back.
+ *	  Tells how much memory the server can take.
  *
- * To "commit" memory is to have the kernel provide its pages now, rather than at
- * the first touch.  For reserved huge pages that turns a shortage into an error
- * code, where a touch would raise SIGBUS.  For ordinary pages it does not help:
- * the kernel would sooner kill a process than refuse.  So we also read how much
- * memory there is to spare.
+ * The kernel would sooner kill a process than refuse it an ordinary page.  So
+ * whoever wants memory that no query has asked for must first find out whether
+ * there is room for it.  MemorySystemSpare() is the one rule for that.
+ *
+ * This file also takes shared memory from the kernel, and gives it back.  To
+ * "commit" memory is to have the kernel provide its pages now, rather than at the
+ * first touch.  For reserved huge pages that turns a shortage into an error code,
+ * where a touch would raise SIGBUS.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -40,21 +43,39 @@
 #define RESERVE_DIVISOR		16
 #define MAX_RESERVE			(INT64CONST(1) << 30)
 
+/* A number in a control group's directory */
+typedef struct MemoryGroupNumber
+{
+	const char *file;
+	const char *key;			/* with which its line begins */
+} MemoryGroupNumber;
+
 /* Where one version of control groups has the numbers for a group */
 typedef struct MemoryGroupFiles
 {
 	const char *controller;		/* as in a line of /proc/self/cgroup */
 	const char *root;
-	const char *limit;
+	MemoryGroupNumber limits[2];
 	const char *usage;
 	const char *cache[2];		/* keys in memory.stat */
 } MemoryGroupFiles;
 
+/*
+ * Above memory.high the kernel kills nobody, but it all but stops the group.
+ * Version 1 also tells the least limit of the groups above, which a container
+ * cannot see.
+ */
 static const MemoryGroupFiles group_versions[] = {
-	{"::", "/sys/fs/cgroup", "memory.max", "memory.current",
-	{"active_file ", "inactive_file "}},
-	{":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-	{"total_active_file ", "total_inactive_file "}},
+	{
+		"::", "/sys/fs/cgroup",
+		{{"memory.max", ""}, {"memory.high", ""}},
+		"memory.current", {"active_file ", "inactive_file "}
+	},
+	{
+		":memory:", "/sys/fs/cgroup/memory",
+		{{"memory.limit_in_bytes", ""}, {"memory.stat", "hierarchical_memory_limit "}},
+		"memory.usage_in_bytes", {"total_active_file ", "total_inactive_file "}
+	},
 };
 
 static bool madvise_kills;
@@ -99,10 +120,17 @@ group_spare(const MemoryGroupFiles *files, const char *group)
 	snprintf(directory, sizeof(directory), "%s%s", files->root, group);
 	for (; strlen(directory) >= strlen(files->root); *strrchr(directory, '/') = '\0')
 	{
-		int64		limit = read_number(directory, files->limit, "");
+		int64		limit = PG_INT64_MAX;
 		int64		used;
 
-		if (limit < 0)
+		for (int i = 0; i < lengthof(files->limits); i++)
+		{
+			int64		number = read_number(directory, files->limits[i].file, files->limits[i].key);
+
+			if (number >= 0)
+				limit = Min(limit, number);
+		}
+		if (limit == PG_INT64_MAX)
 			continue;
 
 		/* The kernel's cache of files counts as used, but gives way. */
@@ -161,6 +189,8 @@ MemorySystemPageSize(void)
 static int
 try_madvise(void)
 {
+	(void) madvise(NULL, 0, MADV_DONTDUMP);
+	(void) madvise(NULL, 0, MADV_DODUMP);
 	(void) madvise(NULL, 0, MADV_POPULATE_WRITE);
 	return madvise(NULL, 0, MADV_REMOVE);
 }
@@ -199,6 +229,17 @@ MemorySystemRelease(char *start, Size size)
 	return madvise(start, size, MADV_REMOVE) == 0 ? 0 : errno;
 }
 
+/*
+ * Say whether some memory pages belong in a core dump of this process, and of the
+ * children that it forks from now on.  If the kernel refuses, nothing changes.
+ */
+void
+MemorySystemSetDumped(char *start, Size size, bool dumped)
+{
+	if (!madvise_kills)
+		(void) madvise(start, size, dumped ? MADV_DODUMP : MADV_DONTDUMP);
+}
+
 #else							/* !__linux__ */
 
 int64
@@ -228,6 +269,11 @@ int
 MemorySystemRelease(char *start, Size size)
 {
 	return ENOSYS;
+}
+
+void
+MemorySystemSetDumped(char *start, Size size, bool dumped)
+{
 }
 
 #endif							/* __linux__ */

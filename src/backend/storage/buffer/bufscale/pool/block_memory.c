@@ -4,7 +4,7 @@
  *	  Gives back the memory of retired buffers, and takes it again.
  *
  * The kernel deals in whole memory pages, which may hold part of a block or many
- * blocks.  Two rules keep processes away from memory that is not there:
+ * blocks.  Three rules keep processes away from memory that is not there:
  *
  * ONLY RETIRED: a memory page is released only if it holds nothing but blocks of
  * retired buffers.  BufferMemoryCommit() comes before one of them is put back in
@@ -30,6 +30,12 @@
  * becomes visible within microseconds, and at once if its process loses the CPU.
  * So a peek that saw the buffer active before step a has ended, or shows in step
  * c, however long its process is held up.
+ *
+ * ONLY ACTIVE IS DUMPED: a core dump reads all of the segment, and so would commit
+ * the whole ceiling.  Only a process itself can exclude memory from its dump.  The
+ * postmaster, which never looks at a block, excludes them all.  Each child includes
+ * the active ones when it starts, and follows a change of size when it next
+ * processes interrupts, by way of a ProcSignal barrier that nobody waits for.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -64,6 +70,43 @@ BufferMemoryPageSize(void)
 	return page_size;
 }
 
+/*
+ * Include a range of buffers in this process's core dump, or exclude it.  The
+ * kernel splits the mapping at both ends, which must not cut a huge page.  So the
+ * blocks at either end of the pool are always included.
+ */
+static void
+set_dumped(int from, int to, bool dumped)
+{
+	Size		unit = Max(BufferHugeCollapseSize, page_size);
+	uintptr_t	start = Max(TYPEALIGN_DOWN(unit, BufferSizeBlock(from)),
+							TYPEALIGN(unit, BufferSizeBlock(0)));
+	uintptr_t	end = Min(TYPEALIGN(unit, BufferSizeBlock(to)),
+						  TYPEALIGN_DOWN(unit, BufferSizeBlock(NBuffers)));
+
+	/* A dump passes over reserved huge pages that are not there. */
+	if (start < end && !BufferMemoryIsReserved())
+		MemorySystemSetDumped((char *) start, end - start, dumped);
+}
+
+/*
+ * Make this process's core dump follow the size; see ONLY ACTIVE IS DUMPED.  If
+ * the size changes meanwhile, another barrier brings us here again.
+ */
+void
+BufferMemoryDumpActive(void)
+{
+	bool		whole = BufferPoolActiveSize() == NBuffers;
+
+	set_dumped(0, NBuffers, whole);
+	for (int i = 0; !whole && i < BufferPartitions->count; i++)
+	{
+		const BufferPartition *part = GetBufferPartition(i);
+
+		set_dumped(part->first, part->first + part->active, true);
+	}
+}
+
 Size
 BufferMemoryShmemSize(void)
 {
@@ -91,6 +134,8 @@ BufferMemoryShmemInit(void)
 		GetHugePageSize(&page_size, NULL);
 	if (!BufferMemoryIsReserved() || page_size == 0)
 		page_size = MemorySystemPageSize();
+
+	set_dumped(0, NBuffers, false);
 }
 
 /*

@@ -45,6 +45,9 @@ static Size reserved_bytes = 0;
 static const char *
 find_obstacle(void)
 {
+	static char distrust[256];
+	const char *obstacle;
+
 	if (huge_pages == HUGE_PAGES_OFF)
 		return "huge_pages is off";
 	if (bufscale_huge_pages == BUFSCALE_HUGE_PAGES_OFF)
@@ -53,7 +56,16 @@ find_obstacle(void)
 		return "shared_memory_type is not \"mmap\"";
 	if (!IsPostmasterEnvironment)
 		return "there is no background writer";
-	return HugeSystemObstacle();
+
+	obstacle = HugeSystemObstacle();
+	if (obstacle != NULL || bufscale_huge_pages == BUFSCALE_HUGE_PAGES_ON ||
+		!HugeSystemIsDistrusted(HugeSystemKernelRelease()))
+		return obstacle;
+
+	snprintf(distrust, sizeof(distrust),
+			 "Linux %s may corrupt them when it swaps them in; bufscale.huge_pages = on overrides this",
+			 HugeSystemKernelRelease());
+	return distrust;
 }
 
 /*
@@ -109,5 +121,6 @@ BufferHugeShmemInit(void)
 
 	pg_atomic_init_u64(&BufferHuge->bytes, reserved_bytes);
 	pg_atomic_init_u64(&BufferHuge->refusals, 0);
+	BufferHuge->other_waste = 0;
 	BufferHuge->logged = false;
 }

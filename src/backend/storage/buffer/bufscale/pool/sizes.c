@@ -40,6 +40,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "access/parallel.h"
 #include "miscadmin.h"
 #include "port/pg_numa.h"
 #include "storage/bufscale_pool_size.h"
@@ -99,14 +100,15 @@ describe_remedy(int size)
 
 /*
  * The GUC check hook.  While the server starts, the settings that the limits
- * depend on may not have been read yet, so BufferSizeShmemInit() checks then.
+ * depend on may not have been read yet, so it accepts any size then.  A parallel
+ * worker has to accept whatever its leader has.
  */
 bool
 check_pool_size(int *newval, void **extra, GucSource source)
 {
 	char	   *refusal;
 
-	if (smallest_size == 0 || is_allowed(*newval))
+	if (smallest_size == 0 || InitializingParallelWorker || is_allowed(*newval))
 		return true;
 
 	refusal = describe_refusal(*newval);
@@ -116,18 +118,42 @@ check_pool_size(int *newval, void **extra, GucSource source)
 	return false;
 }
 
-/* Returns the number of buffers that this process's setting asks for. */
+/*
+ * Returns the number of buffers that this process's setting asks for, brought
+ * into range.  A size that was allowed when it was set need not be at the next
+ * start, when shared_buffers or max_connections may have changed.
+ */
 int
 BufferSizeConfigured(void)
 {
-	return bufscale_pool_size != 0 ? bufscale_pool_size : NBuffers;
+	Assert(smallest_size > 0);
+
+	if (bufscale_pool_size == 0)
+		return NBuffers;
+	return Min(Max(bufscale_pool_size, smallest_size), NBuffers);
+}
+
+/*
+ * Warn if the server has started with a size that is out of range.
+ */
+void
+BufferSizeLogStartup(void)
+{
+	if (!is_allowed(bufscale_pool_size))
+		ereport(WARNING,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg_internal("%s", describe_refusal(bufscale_pool_size)),
+				errdetail("A size of %lld kB is used instead.", kilobytes(BufferSizeConfigured())),
+				errhint("%s", describe_remedy(bufscale_pool_size)));
 }
 
 /*
  * Returns further flags for mapping the main segment on ordinary pages.  The
  * kernel refuses a mapping that exceeds the machine's memory, unless we say that
- * we may not use all of it.  A server that has started that way must also get
- * through a crash restart, whatever the setting is by then.
+ * we may not use all of it.  We say so whenever a size is set, since even the
+ * whole ceiling may be a size that the pool has never reached.  A server that has
+ * started that way must also get through a crash restart, whatever the setting
+ * is by then.
  */
 int
 BufferSizeMapFlags(void)
@@ -135,7 +161,7 @@ BufferSizeMapFlags(void)
 	static int	flags = 0;
 
 #ifdef MAP_NORESERVE
-	if (BufferSizeConfigured() < NBuffers)
+	if (bufscale_pool_size != 0)
 		flags = MAP_NORESERVE;
 #endif
 	return flags;
@@ -194,8 +220,8 @@ BufferSizeShmemSize(void)
 /*
  * Returns the size to start with.  Under MAP_NORESERVE the kernel has not checked
  * that there is memory for the size that is asked for, which may be one that the
- * pool failed to grow to before a crash.  If there is not, we start with half of
- * what there is, and the background writer will report the shortage.
+ * pool has failed to grow to.  If there is not, we take half of what there is, so
+ * that the processes have room too.
  */
 static int
 affordable_size(int size)
@@ -218,7 +244,7 @@ void
 BufferSizeShmemInit(void)
 {
 	int			lengths[MAX_BUFFER_POOL_PARTITIONS];
-	int			size = BufferSizeConfigured();
+	int			size;
 	bool		found;
 
 	smallest_size = Max(MIN_BUFFERS, MIN_BUFFERS_PER_CONNECTION * MaxConnections);
@@ -228,14 +254,12 @@ BufferSizeShmemInit(void)
 	if (found)
 		return;
 
-	if (!is_allowed(size))
-		ereport(FATAL,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg_internal("%s", describe_refusal(size)),
-				errhint("%s", describe_remedy(size)));
+	/* In single-user mode there is no startup process to do this. */
+	if (!IsPostmasterEnvironment)
+		BufferSizeLogStartup();
 
-	BufferSizes->target = size;
-	size = affordable_size(size);
+	BufferSizes->target = BufferSizeConfigured();
+	size = affordable_size(BufferSizes->target);
 	BufferSizes->in_service = size;
 	BufferSizes->untouched = size;
 	if (size < BufferSizes->target)
