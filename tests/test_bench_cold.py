@@ -34,6 +34,10 @@ class Planning(unittest.TestCase):
             self.assertEqual(room.check(make_plan("--cold --workload tpcb --scale 1"),
                                         Path("disk")), Path("disk"))
 
+    def test_the_faster_side_has_shorter_turns_within_a_limit(self):
+        self.assertEqual(turns.equal_work(1, {"slow": 3, "fast": 12, "fastest": 3000}),
+                         {"slow": 1, "fast": 0.25, "fastest": 0.05})
+
     def test_what_cannot_work_is_refused(self):
         self.assertRaisesRegex(Failure, "--cold needs pgbench's lasting backends", make_plan,
                                "--cold --workload connect")

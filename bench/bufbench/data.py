@@ -84,7 +84,10 @@ def own_settings(source: Own | None, given: Collection[str]) -> dict[str, str]:
 
 def start(cluster: Cluster, source: Own | None) -> None:
     """A server on the user's data is confined."""
-    (confinement.start if source else Cluster.start)(cluster)
+    if source:
+        confinement.start(cluster)
+    else:
+        cluster.start()
 
 
 def _create(cluster: Cluster, psql: Path, source: Own | None) -> int:

@@ -79,7 +79,7 @@ def _parser() -> options.Parser:
            help="in which cases the baseline also runs against itself (default: one)")
     add("--duration", Number(0.01, 3600), "SECONDS",
         "of one side's turn in a round: 0.1, or ten transactions if that is longer; when cold, "
-        "0.25 for one client and 0.5 for more")
+        "at least 0.25 for one client and 0.5 for more")
     add("--rounds", options.ROUNDS, "N", "for each case: 160, or fewer to stay under 15 minutes")
     add("--minutes", MINUTES, "N", "as many rounds as fit this time, instead")
     add("--blocks", options.BLOCKS, "N", "among how many starts of the servers to divide the "

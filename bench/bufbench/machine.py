@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from bufscale.cluster import children_of
+
 MB = 1 << 20
 PAGE_SIZE = 8192
 PAGES_PER_MB = MB // PAGE_SIZE
@@ -103,10 +105,14 @@ def process_kb(pid: int, name: str) -> int:
     return int(match[1]) if match else 0
 
 
+def _cpu_ticks(pid: int) -> list[int]:
+    """User and system time: of the process, and then of its children that have ended."""
+    return list(map(int, _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[11:15]))
+
+
 def reaped_seconds(pid: int) -> float:
     """The CPU time of a process's children that have ended."""
-    fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
-    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(_cpu_ticks(pid)[2:]) / os.sysconf("SC_CLK_TCK")
 
 
 def tuning() -> dict[str, str]:
@@ -128,10 +134,11 @@ class Load:
         lines = map(str.split, _read(Path("/proc/stat")).splitlines())
         # The columns for user, nice, system and stolen time.
         ticks = sum(int(line[i]) for line in lines if line[0] in ours for i in (1, 2, 3, 8))
+        ticks -= sum(sum(_cpu_ticks(pid)[:2]) for pid in children_of(os.getpid()))  # an emulator
         return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
     def others(self) -> float:
-        """In CPUs, on average so far. Our children count as ours only once they have ended."""
+        """In CPUs, on average so far. Grandchildren count as ours only once they have ended."""
         return max(0, self._others_seconds() - self._seconds) / (time.monotonic() - self._began)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import random
 import re
+import statistics
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,7 @@ from bufscale.cluster import Cluster, Install
 
 from . import client, data, machine, pinning, room, stats, workloads
 from .client import Session
-from .cold.turns import ColdTurns
+from .cold.turns import ColdTurns, equal_work
 from .pgbench import Pgbench, Turns
 from .plan import Arm, Case, Plan, orders
 from .results import Block, Measurement
@@ -68,6 +69,7 @@ class Bench:
     templates: Mapping[str, data.Template]  # by build
     scratch: Path
     numa: dict[str, str] = field(default_factory=dict)  # by build, as of its first start
+    speeds: dict[Case, dict[str, float]] = field(default_factory=dict)  # by side, in the last block
 
     def group(self, block: int, group: Sequence[Case]) -> list[Block]:
         with machine.pinned(group[0].cpu_list), self.servers(group) as monitors:
@@ -117,6 +119,8 @@ class Bench:
                           case.pin == "colocated" or bool(plan.disk), plan.variables)
         places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
         turns: dict[str, Turns] = {}
+        seconds = (equal_work(case.duration, self.speeds[case]) if plan.disk and case in self.speeds
+                   else dict.fromkeys(arms, case.duration))
 
         def switch_to(arm: Arm) -> Turns:
             if plan.toggle and arm.toggled is not None:
@@ -132,7 +136,8 @@ class Bench:
                 if case.pin != "none":
                     pinning.apply(places, one.run.child.pid, one.backends)
             for arm in shuffled * _WARMUP_TURNS:
-                switch_to(arm).warm_up(plan.warmup(case) / _WARMUP_TURNS)
+                switch_to(arm).warm_up(plan.warmup(case) / _WARMUP_TURNS
+                                       * seconds[arm.name] / case.duration)
             for one in turns.values():
                 if isinstance(one, ColdTurns):
                     one.settle()
@@ -140,7 +145,8 @@ class Bench:
                          for name, one in turns.items()}
             for order in schedule:
                 for name in order:
-                    switch_to(arms[name]).take(case.duration, processes[name],
+                    switch_to(arms[name]).take(seconds[name], processes[name],
                                                plan.durable and plan.writes([case]))
             sides = {name: _measurement(turns[name], case.clients) for name in arms}
+        self.speeds[case] = {name: statistics.median(side.tps) for name, side in sides.items()}
         return Block(plan.cases.index(case), block, [list(order) for order in schedule], sides)

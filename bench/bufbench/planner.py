@@ -88,11 +88,11 @@ def _points(args: Namespace, workload: Workload, allowed: list[int],
 
 
 def _duration(args: Namespace, workload: Workload, clients: int, cpus: int) -> float:
-    if args.cold or args.disk_latency:  # its turns need no room for a slow transaction
-        return float(args.duration or (0.25 if clients == 1 else 0.5))
     # After a reload, each backend also reads the configuration.
     latency = (workload.milliseconds + bool(args.toggle)) * max(1, clients / cpus) / 1000
     least = _DURABLE_SECONDS if args.durable and workload.writes else 0.1
+    if disk.chosen(args):  # a slow statement prolongs its turn, but a script of many does not
+        least, latency = 0.25 if clients == 1 else 0.5, latency * bool(workload.parts)
     return float(args.duration or round(max(least, 10 * latency), 2))
 
 

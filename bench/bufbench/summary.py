@@ -28,7 +28,7 @@ class Cold:
 
     transactions: int
     p99_us: int | None  # however few they are
-    disk_bytes: float  # for each transaction
+    disk_bytes: float  # for each transaction: the median of the blocks
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _figures(blocks: Sequence[Measurement]) -> Figures:
     transactions = sum(one.transactions for one in blocks)
     cold = None if blocks[0].disk_bytes is None else Cold(
         round(transactions), stats.percentile(latencies, 99, beyond=0),
-        sum(one.disk_bytes or 0 for one in blocks) / transactions)
+        statistics.median((one.disk_bytes or 0) / one.transactions for one in blocks))
     return Figures(
         statistics.median(tps), [stats.percentile(latencies, percent) for percent in PERCENTILES],
         1e6 * sum(one.cpu_seconds for one in blocks) / transactions,

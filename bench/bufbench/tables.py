@@ -170,8 +170,8 @@ def _cold_remarks(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
         yield (f"warning: in {report.listed(refilled)}, one turn read so much of the data that the "
                "kernel's cache may have served some twice. Give more data or a shorter --duration.")
     if unequal:
-        yield (f"warning: in {report.listed(unequal)}, one side found more in its pool. The faster "
-               "side warms its pool sooner, which adds to its lead. A smaller --pool avoids that.")
+        yield (f"warning: in {report.listed(unequal)}, one side found more in its pool. If that is "
+               "because it warmed up sooner, more --blocks or a smaller --pool will even it out.")
 
 
 def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:

@@ -24,6 +24,7 @@ from ..plan import STRETCH_SECONDS
 from . import cache
 
 _LEAST_POLL, _MOST_POLL = 0.002, 0.05  # looking at the backends takes some of their CPU
+_LEAST_SECONDS = 0.05  # for pgbench to wake up and begin a transaction
 
 
 class Stretch(NamedTuple):
@@ -32,6 +33,15 @@ class Stretch(NamedTuple):
     turn: int
     resumed: float
     idle: Mapping[int, float]  # from when on, by client
+
+
+def equal_work(seconds: float, speeds: Mapping[str, float]) -> dict[str, float]:
+    """The length of each side's turn, such that all do about as much as the slowest does.
+
+    In equal times, the faster side would warm its pool sooner, and seem faster still.
+    """
+    return {side: max(min(seconds, _LEAST_SECONDS), seconds * min(speeds.values()) / speed)
+            for side, speed in speeds.items()}
 
 
 def digest(lines: Iterable[bytes], stretches: Sequence[Stretch], finished: float) -> logs.Digest:
