@@ -169,6 +169,13 @@ class Memory(Sandbox):
                                   for name, value in files.items()}, Segment(GB, GB))
                 self.assertEqual(room.fillable, (size - size // 16 - 300) * MB)
 
+    def test_a_limit_above_a_container_counts(self) -> None:
+        files = {"limit_in_bytes": 2**62, "usage_in_bytes": 0,
+                 "stat": f"hierarchical_memory_limit {16 * MB}"}
+        room = self.room({f"sys/fs/cgroup/memory/memory.{name}": value
+                          for name, value in files.items()})
+        self.assertEqual(room.fillable, 15 * MB)
+
     def test_what_the_kernel_would_map(self) -> None:
         mode = "proc/sys/vm/overcommit_memory"
         self.assertEqual(self.room({mode: 0})[1:3], (34 * GB, False))

@@ -15,6 +15,10 @@ from bufscale.cli import Failure
 from bufscale.cluster import SUPERUSER
 
 
+def available_kilobytes():
+    return int(re.search(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())[1])
+
+
 class CheckTest(harness.TestCase):
     def serve(self, install, **how):
         self.server = self.cluster(install, settings={"shared_buffers": "32MB"})
@@ -54,8 +58,8 @@ class CheckTest(harness.TestCase):
 
     def test_a_ceiling_that_stock_cannot_hold(self):
         self.serve(patched())
-        available = re.search(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())[1]
-        for ceiling in ("7TB", f"{available}kB"):  # it could not map one, nor fill the other
+        # It could not map the first, nor fill the second.
+        for ceiling in ("7TB", f"{available_kilobytes()}kB"):
             self.configure({"shared_buffers": ceiling, "bufscale.pool_size": "20488kB"})
             self.assertRegex(self.check(stock(), 1), r"problem: memory: stock ignores .* Set "
                                                      r"shared_buffers = 20488kB\.")
@@ -73,6 +77,13 @@ class CheckTest(harness.TestCase):
         blocks = self.server.sql(f"SELECT pg_size_bytes('{advised}') * 3 / 4 / 8192")
         self.configure({"shared_buffers": blocks})
         self.check(stock(), 0)
+
+    def test_a_ceiling_whose_descriptors_alone_do_not_fit(self):
+        self.serve(stock())
+        self.configure({"shared_buffers": "7TB", "bufscale.pool_size": "32MB"})
+        if (available := available_kilobytes()) > 100 * 2**20:
+            self.skipTest(f"the {available} kB of this machine might hold them")
+        self.assertRegex(self.check(patched(), 1), "problem: memory: .* Set shared_buffers = 32MB")
 
     def test_too_few_reserved_huge_pages(self):
         self.serve(stock())

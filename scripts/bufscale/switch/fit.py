@@ -46,7 +46,9 @@ def findings(instance: Instance, old: Installation, new: Installation) -> Iterat
     unused = pool.ceiling - pool.used if new.is_bufscale else 0
     huge_pages, mmap = setting("huge_pages"), setting("shared_memory_type") == "mmap"
     on_huge_pages = huge_pages != "off" and mmap and mapped <= room.huge
-    lazy = unused > 0 and mmap and not room.strict
+    # Given a size, bufscale maps its ceiling without reserving it, and starts with what fits.
+    adapts = new.is_bufscale and pool.asked > 0
+    lazy = adapts and mmap and not room.strict
 
     need = f"shared_buffers = {shown(pool.ceiling)} takes {mapped // _MB}MB of shared memory"
     if hidden := not new.is_bufscale and pool.used < pool.ceiling:
@@ -59,10 +61,16 @@ def findings(instance: Instance, old: Installation, new: Installation) -> Iterat
         yield Finding(True, "memory", f"{need}. The kernel grants {room.mappable // _MB}MB, so the "
                       f"server would not start. {advice(min(room.mappable, room.fillable))}.")
     elif not on_huge_pages and mapped - unused > room.fillable:
-        # With the same settings bufscale is no worse off than stock, unless it loses huge pages.
-        yield Finding(not new.is_bufscale or segment.huge, "memory",
-                      f"{need}, of which {(mapped - unused) // _MB}MB will be used. There is room "
-                      f"for {room.fillable // _MB}MB, so the server may be killed as the pool "
-                      f"fills. {advice(room.fillable)}.")
+        if unused:
+            need += f", of which {(mapped - unused) // _MB}MB are to be used"
+        if mapped - pool.ceiling > room.fillable:  # all but the blocks is filled at once
+            problem, outcome = True, "may be killed as it starts"
+        elif adapts:
+            problem, outcome = segment.huge, "will start with a smaller pool"
+        else:  # bufscale is no worse off than stock here, unless it loses the reserved huge pages
+            problem = not new.is_bufscale or segment.huge
+            outcome = "may be killed as the pool fills"
+        yield Finding(problem, "memory", f"{need}. There is room for {room.fillable // _MB}MB, so "
+                                         f"the server {outcome}. {advice(room.fillable)}.")
     elif hidden:
         yield Finding(False, "memory", f"{need}. There is room for that at present.")

@@ -59,8 +59,10 @@ def _groups(root: Path, pid: int, held: int) -> Iterator[int]:
         files = _GROUP_FILES[controller]
         for level in (Path(group), *Path(group).parents):
             directory = root / "sys/fs/cgroup" / controller / level
-            for limit in filter(None, (_number(directory / name) for name in files.limits)):
+            if limits := [limit for name in files.limits if (limit := _number(directory / name))]:
                 stat = _table(directory / "memory.stat")
+                # Version 1 also tells of the groups above, which a container cannot see.
+                limit = min(*limits, stat.get("hierarchical_memory_limit", sys.maxsize))
                 active, inactive, shared = (stat.get(files.prefix + key, 0)
                                             for key in ("active_file", "inactive_file", "shmem"))
                 used = (_number(directory / files.usage) or 0) - active - inactive
