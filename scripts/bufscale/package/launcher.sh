@@ -15,7 +15,7 @@ server=/usr/lib/postgresql/$major/bin/postgres
 # The server turns the size into blocks. It refuses 0, which stands for the whole ceiling.
 if pool=$("$server" -C bufscale.pool_size "$@" 2>/dev/null) &&
 	pool=$("$server" -C shared_buffers "$@" -c shared_buffers="$pool" 2>/dev/null) &&
-	[ "$pool" -lt "$("$server" -C shared_buffers "$@")" ]; then
+	[ "$pool" -lt "$("$server" -C shared_buffers "$@" 2>/dev/null)" ]; then
 	exec "$server" "$@" -c shared_buffers="$pool"
 fi
 exec "$server" "$@"
