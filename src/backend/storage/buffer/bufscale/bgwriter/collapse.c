@@ -447,7 +447,7 @@ is_worth_collapsing(const HugeRange *range, int *waste)
 			if (range->kind == RANGE_LOST || (range->kind == RANGE_OTHER && resident == 0))
 				return false;
 
-			/* We never see this waste go, so it must leave some to the blocks. */
+			/* We never see this waste go, so leave half for the blocks. */
 			if (BufferHuge->other_waste + *waste > waste_limit() / 2)
 				return false;
 		}
