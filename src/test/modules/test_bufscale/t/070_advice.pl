@@ -55,7 +55,8 @@ is( advice_after($node, reads(10, "CASE i % 60 WHEN 0 THEN i / 60 ELSE 0 END"))-
 advice_is(advice_after($node, reads(70, "random() * 1.5 * $POOL")),
 	uniform(1.5, 1), 0.03, 'after a change to a uniform load');
 
-# One page gets three requests in four, as the root of an index might.
+# One page gets three requests in four, as the root of an index might.  The
+# table's OID decides which pages are sampled, and moves the ratios by up to 0.01.
 my %root;
 foreach my $sampled ('true', 'false')
 {
@@ -69,7 +70,7 @@ foreach my $sampled ('true', 'false')
 			reads(40,
 				"CASE i % 4 WHEN 0 THEN random() * $POOL / 2 ELSE $root{$sampled} END")),
 		uniform(0.5, 0.25),
-		0.01,
+		0.015,
 		"with a root, sampled: $sampled");
 }
 

@@ -57,8 +57,11 @@
 
 #define MEGABYTE			((int64) 1024 * 1024)
 
-/* The waste may be this much, plus a hundredth of the pool. */
-#define BASE_WASTE			(22 * MEGABYTE)
+/*
+ * The waste may be this much, plus a hundredth of the pool.  We promise 24MB, and
+ * leave the rest for our own arrays, which stock does not have either.
+ */
+#define BASE_WASTE			(18 * MEGABYTE)
 #define POOL_WASTE_DIVISOR	100
 
 /*
