@@ -3,7 +3,7 @@
 #   DATA_SOURCE_NAME='host=/run/postgresql user=prometheus dbname=postgres' \
 #       prometheus-postgres-exporter --extend.query-path=queries.yaml
 #
-# The role needs pg_monitor, and the database version 1.3 or later of the bufscale extension.
+# The role needs pg_monitor, and the database version 1.4 or later of the bufscale extension.
 # A metric is named after its section and its column, as in bufscale_pool_active_buffers.
 # "master: true" keeps a query from running in the databases that the exporter discovers.
 
@@ -36,6 +36,8 @@ bufscale:
       hash_borrows AS hash_borrows_total,
       hot_page_marks AS hot_page_marks_total,
       hot_page_revocations AS hot_page_revocations_total,
+      read_ahead_hints AS read_ahead_hints_total,
+      read_ahead_waits AS read_ahead_waits_total,
       cold_buffers,
       cold_target,
       overdue_buffers,
@@ -122,6 +124,12 @@ bufscale:
     - hot_page_revocations_total:
         usage: COUNTER
         description: Times that a page lost that mark.
+    - read_ahead_hints_total:
+        usage: COUNTER
+        description: Pages that the kernel was asked to read ahead.
+    - read_ahead_waits_total:
+        usage: COUNTER
+        description: Reads of single pages that had to wait for the disk.
     - cold_buffers:
         usage: GAUGE
         description: Buffers that are not hot.
@@ -156,6 +164,7 @@ bufscale_pool:
     SELECT ceiling_buffers, target_buffers, active_buffers, huge_page_bytes, pinned_buffers,
            state = 'waiting for pins' AS waiting_for_pins,
            state = 'short of memory' AS short_of_memory,
+           state = 'writes failing' AS writes_failing,
            current_setting('block_size')::int AS buffer_size_bytes
     FROM bufscale_pool
   metrics:
@@ -180,6 +189,9 @@ bufscale_pool:
     - short_of_memory:
         usage: GAUGE
         description: 1 if growth has stopped for lack of memory, else 0.
+    - writes_failing:
+        usage: GAUGE
+        description: 1 if shrinking has paused at a failed write, else 0.
     - buffer_size_bytes:
         usage: GAUGE
         description: The size of one buffer.

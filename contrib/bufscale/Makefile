@@ -11,6 +11,7 @@ OBJS += relations.o
 EXTENSION = bufscale
 DATA = bufscale--1.0.sql bufscale--1.0--1.1.sql bufscale--1.1--1.2.sql
 DATA += bufscale--1.2--1.3.sql
+DATA += bufscale--1.3--1.4.sql
 PGFILEDESC = "bufscale - views of the partitioned buffer manager"
 
 REGRESS = bufscale

@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "bufscale_views.h"
 #include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -27,6 +28,7 @@
 #include "storage/bufscale_pool.h"
 #include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_procs.h"
+#include "storage/bufscale_readahead.h"
 #include "storage/bufscale_victim.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -131,18 +133,27 @@ bufscale_pool_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Whoever could read the view before it had these columns must still be able. */
-Datum
-bufscale_pool_progress_rows(PG_FUNCTION_ARGS)
+/*
+ * A view that gains columns gets a new function, and whoever could read the view
+ * must still be able.  So that function checks the privileges on the older one.
+ */
+void
+bufscale_check_older_function(FunctionCallInfo fcinfo, const char *name)
 {
 	Oid			older = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
-										CStringGetDatum("bufscale_pool"),
+										CStringGetDatum(name),
 										PointerGetDatum(buildoidvector(NULL, 0)),
 										ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
 	AclResult	result = object_aclcheck(ProcedureRelationId, older, GetUserId(), ACL_EXECUTE);
 
 	if (result != ACLCHECK_OK)
-		aclcheck_error(result, OBJECT_FUNCTION, "bufscale_pool");
+		aclcheck_error(result, OBJECT_FUNCTION, name);
+}
+
+Datum
+bufscale_pool_progress_rows(PG_FUNCTION_ARGS)
+{
+	bufscale_check_older_function(fcinfo, "bufscale_pool");
 	return bufscale_pool_rows(fcinfo);
 }
 
@@ -414,6 +425,17 @@ put_hot_page_stats(FunctionCallInfo fcinfo)
 	put_stat(fcinfo, "hot_pages_marked", marked);
 }
 
+static void
+put_read_ahead_stats(FunctionCallInfo fcinfo)
+{
+	uint64		hints;
+	uint64		waits;
+
+	ReadAheadCounts(&hints, &waits);
+	put_stat(fcinfo, "read_ahead_hints", hints);
+	put_stat(fcinfo, "read_ahead_waits", waits);
+}
+
 Datum
 bufscale_stat_rows(PG_FUNCTION_ARGS)
 {
@@ -432,6 +454,7 @@ bufscale_stat_rows(PG_FUNCTION_ARGS)
 	put_stat(fcinfo, "keep_refusals", BufferCounterSum(&BufferKeep->refusals));
 	put_stat(fcinfo, "fingerprints_usable", BufferRelScanIsSelective());
 	put_hot_page_stats(fcinfo);
+	put_read_ahead_stats(fcinfo);
 
 	return (Datum) 0;
 }

@@ -24,6 +24,7 @@ install_data(
   'bufscale--1.0--1.1.sql',
   'bufscale--1.1--1.2.sql',
   'bufscale--1.2--1.3.sql',
+  'bufscale--1.3--1.4.sql',
   'bufscale.control',
   kwargs: contrib_data_args,
 )

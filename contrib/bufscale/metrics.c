@@ -24,6 +24,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "bufscale_views.h"
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "funcapi.h"
@@ -39,6 +40,7 @@ typedef struct BufscaleStat
 } BufscaleStat;
 
 PG_FUNCTION_INFO_V1(bufscale_metrics_row);
+PG_FUNCTION_INFO_V1(bufscale_metrics_all_row);
 PG_FUNCTION_INFO_V1(bufscale_metrics_reset);
 
 /* This is in bufscale.c. */
@@ -144,6 +146,13 @@ bufscale_metrics_row(PG_FUNCTION_ARGS)
 	} while (BufferBaselineTime() != reset);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
+}
+
+Datum
+bufscale_metrics_all_row(PG_FUNCTION_ARGS)
+{
+	bufscale_check_older_function(fcinfo, "bufscale_metrics");
+	return bufscale_metrics_row(fcinfo);
 }
 
 /*

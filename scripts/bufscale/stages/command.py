@@ -40,6 +40,8 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
         Stage("regress", "PostgreSQL's regression suite", 25, postgres.regress, postgres.prepare),
         Stage("isolation", "PostgreSQL's isolation suite", 25,
               postgres.isolation, postgres.prepare),
+        Stage("read-ahead", "both suites again, with reading ahead forced on", 30,
+              postgres.read_ahead, postgres.prepare),
         Stage("ours", "the series' regression and TAP tests", 25, postgres.ours, postgres.prepare),
         Stage("numa", "placement, in a guest with four nodes", 25,
               partial(programs.numa, "short"), programs.prepare_guest),

@@ -91,6 +91,16 @@ def isolation() -> None:
     _check(build.ensure_build(ASSERTIONS), "-C", "src/test/isolation", "check")
 
 
+def read_ahead() -> None:
+    """PostgreSQL's two suites with reading ahead forced on, in a pool that makes them miss."""
+    built = build.ensure_build(ASSERTIONS)
+    config = built.slot / "read-ahead.conf"
+    config.write_text("bufscale.debug_read_ahead = on\nshared_buffers = 16MB\n")
+    config.chmod(0o644)
+    for directory in ("src/test/regress", "src/test/isolation"):
+        _check(built, "-C", directory, "check", f"TEMP_CONFIG={config}")
+
+
 def ours() -> None:
     _check_ours(build.ensure_build(ASSERTIONS))
 

@@ -42,7 +42,7 @@ _bt_prefetch_rows(IndexScanDesc scan, ScanDirection dir)
 
 	passed = ScanDirectionIsForward(dir) ?
 		pos->itemIndex - pos->firstItem : pos->lastItem - pos->itemIndex;
-	if (passed < BT_PREFETCH_BATCH || passed % BT_PREFETCH_BATCH == 0)
+	if (passed % BT_PREFETCH_BATCH == 0 || passed == BT_PREFETCH_BATCH / 2)
 		_bt_prefetch_batches(scan, dir, passed);
 }
 

@@ -13,6 +13,9 @@
 #ifndef PG_PREFETCH_H
 #define PG_PREFETCH_H
 
+/* GUC variable.  Test it once for a group of prefetches. */
+extern PGDLLIMPORT bool bufscale_prefetch;
+
 /* This cannot fault, and has no effect other than on speed. */
 #if defined(__GNUC__)
 #define pg_prefetch_line(address)	__builtin_prefetch(address)

@@ -25,6 +25,7 @@
 #include "storage/bufscale_pool.h"
 #include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch.h"
+#include "storage/bufscale_readahead.h"
 #include "storage/bufscale_victim.h"
 
 /* A page is about to be looked up.  This costs two branches while all hit. */

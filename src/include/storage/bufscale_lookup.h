@@ -74,8 +74,11 @@ BufferLookupPrefetchEntry(uint32 hashcode)
 	hash_prefetch(BufferLookupTable, hashcode);
 }
 
-/* The buffers that this process last prefetched, by buf_id modulo the size */
-#define BUFFER_LOOKUP_RECENT	256
+/*
+ * The buffers that this process last prefetched, by buf_id modulo the size.  The
+ * CPU's caches hold the much-read lines of about so many pages.
+ */
+#define BUFFER_LOOKUP_RECENT	2048
 extern PGDLLIMPORT int BufferLookupRecent[BUFFER_LOOKUP_RECENT];
 
 /* Fetch 256 bytes, as lines of 64. */
@@ -109,7 +112,7 @@ BufferLookupPrefetch(int buf_id)
 	const char *page = BufferBlocks + (Size) buf_id * BLCKSZ;
 	int		   *recent = &BufferLookupRecent[(uint32) buf_id % BUFFER_LOOKUP_RECENT];
 
-	if (*recent == buf_id)
+	if (*recent == buf_id || !bufscale_prefetch)
 		return;
 	*recent = buf_id;
 

@@ -30,6 +30,7 @@
 #ifndef BUFSCALE_PREFETCH_SCAN_H
 #define BUFSCALE_PREFETCH_SCAN_H
 
+#include "port/pg_prefetch.h"
 #include "storage/bufpage.h"
 #include "storage/itemptr.h"
 #include "utils/relcache.h"
@@ -37,11 +38,11 @@
 /* The most TIDs that a step takes at once */
 #define SCAN_PREFETCH_MAX_TIDS	128
 
-/* GUC variable */
-extern PGDLLIMPORT bool bufscale_prefetch;
-
 /* Ask this first.  The rest is for the main fork of a relation that passed. */
 extern bool ScanPrefetchIsUseful(Relation rel);
+
+/* Ask this for one page of each batch, and skip the steps if it says so. */
+extern bool ScanPrefetchSeemsCached(Relation rel, BlockNumber block);
 
 /* A TID with InvalidOffsetNumber names a page, but no particular row of it. */
 extern void ScanPrefetchHints(Relation rel, const ItemPointerData *tids, int ntids);

@@ -15,7 +15,9 @@
  * A bitmap scan takes pages from its bitmap early, a batch at a time, and
  * holds three batches in a queue.  Each time that it has used one up, a new
  * batch joins the queue and takes step 1, the one before takes step 2, and the
- * one that is to be used now takes step 3.
+ * one that is to be used now takes step 3.  A scan may stop soon, so it starts the
+ * queue only after a batch's worth of pages.  A parallel scan has none, since the
+ * pages in it would be withheld from processes that may be idle.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -35,12 +37,8 @@
 /* A parallel scan must deal out runs of so many pages for ours to be next. */
 #define SEQUENTIAL_MIN_RUN		4
 
-/*
- * The pages in a batch of a bitmap scan.  Those in the queue of a parallel
- * scan are withheld from processes that may be idle, so it takes fewer.
- */
-#define BITMAP_BATCH_PAGES			8
-#define BITMAP_BATCH_PAGES_PARALLEL	2
+/* The pages in a batch of a bitmap scan */
+#define BITMAP_BATCH_PAGES		8
 
 /* If more rows of a page are wanted, we leave them to the CPU. */
 #define BITMAP_MAX_ROWS			(SCAN_PREFETCH_MAX_TIDS / BITMAP_BATCH_PAGES)
@@ -65,7 +63,7 @@ typedef struct QueuedBitmapScan
 	BitmapHeapScanDescData base;
 
 	int			current;		/* the batch in use; -1 if there is no queue */
-	int			used;			/* how many of its pages we have handed out */
+	int			used;			/* pages handed out of it, or since we asked */
 	BitmapBatch batches[BITMAP_BATCHES];	/* a ring */
 } QueuedBitmapScan;
 
@@ -134,11 +132,11 @@ static void
 heap_bitmap_fill(TableScanDesc sscan, BitmapBatch *batch)
 {
 	TBMIterator *iterator = &sscan->st.rs_tbmiterator;
-	int			wanted;
 
-	wanted = iterator->shared ? BITMAP_BATCH_PAGES_PARALLEL : BITMAP_BATCH_PAGES;
+	Assert(!iterator->shared);
+
 	batch->npages = batch->ntids = 0;
-	while (batch->npages < wanted &&
+	while (batch->npages < BITMAP_BATCH_PAGES &&
 		   tbm_iterate(iterator, &batch->pages[batch->npages]))
 		batch->npages++;
 
@@ -207,20 +205,30 @@ heap_bitmap_iterate(BitmapHeapScanDesc bscan, TBMIterateResult *tbmres)
 	{
 		bscan->rs_heap_base.rs_inited = true;
 		scan->current = -1;
+		scan->used = 0;
 	}
 
 	if (scan->current < 0)
 	{
-		if (!ScanPrefetchIsUseful(rel))
-			return tbm_iterate(&sscan->st.rs_tbmiterator, tbmres);
+		if (!tbm_iterate(&sscan->st.rs_tbmiterator, tbmres))
+			return false;
+		if (++scan->used < BITMAP_BATCH_PAGES)
+			return true;
+
+		scan->used = 0;
+		if (sscan->st.rs_tbmiterator.shared || !ScanPrefetchIsUseful(rel) ||
+			ScanPrefetchSeemsCached(rel, tbmres->blockno))
+			return true;
 
 		/* Start the queue, and make up for the first batch's step 2. */
 		for (int i = 0; i < BITMAP_BATCHES; i++)
 			heap_bitmap_fill(sscan, &scan->batches[i]);
 		ScanPrefetchHeaders(rel, scan->batches[0].tids, scan->batches[0].ntids);
 		heap_bitmap_advance(scan, rel);
+		return true;
 	}
-	else if (scan->used == scan->batches[scan->current].npages)
+
+	if (scan->used == scan->batches[scan->current].npages)
 	{
 		heap_bitmap_fill(sscan, &scan->batches[scan->current]);
 		heap_bitmap_advance(scan, rel);

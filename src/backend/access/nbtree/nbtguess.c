@@ -362,6 +362,13 @@ _bt_guess(Relation rel, BTScanInsert key, Page page,
 	 */
 	OffsetNumber last = P_RIGHTMOST(opaque) ? *high - 1 : *high;
 
+	/*
+	 * A key that lacks some columns tends to equal a long run of a leaf's
+	 * tuples.  Ranks find the end of such a run more slowly than bisection.
+	 */
+	if (P_ISLEAF(opaque) && key->keysz < IndexRelationGetNumberOfKeyAttributes(rel))
+		return false;
+
 	for (int i = 0; i < key->keysz; i++)
 	{
 		ScanKey		scankey = &key->scankeys[i];

@@ -77,25 +77,23 @@ _bt_prefetch_batches(IndexScanDesc scan, ScanDirection dir, int passed)
 	Assert(dir == ForwardScanDirection || dir == BackwardScanDirection);
 	Assert(BTScanPosIsValid(*pos));
 
-	if (!ScanPrefetchIsUseful(scan->heapRelation))
-		return;
-
 	/*
 	 * A scan that has just begun may stop soon, as under a LIMIT, so it
 	 * starts slowly.  We know it by its having nothing behind it.
 	 */
 	first_leaf = ScanDirectionIsForward(dir) ? !pos->moreLeft : !pos->moreRight;
-	full_speed_at = first_leaf ? batch : 1;
+	full_speed_at = first_leaf ? 4 * batch : 0;
+
+	if ((!first_leaf && passed % batch != 0) || !ScanPrefetchIsUseful(scan->heapRelation) ||
+		ScanPrefetchSeemsCached(scan->heapRelation, ItemPointerGetBlockNumber(&scan->xs_heaptid)))
+		return;
 
 	if (passed < full_speed_at)
 	{
-		/* Risk only as many rows as have been wanted so far. */
-		if (passed == 2 || passed == 4)
-		{
-			_bt_prefetch_step(scan, dir, ScanPrefetchHints, 0, passed);
-			_bt_prefetch_step(scan, dir, ScanPrefetchHeaders, 0, passed);
-			_bt_prefetch_step(scan, dir, ScanPrefetchRows, 0, passed);
-		}
+		/* Risk no more rows than have been wanted so far. */
+		_bt_prefetch_step(scan, dir, ScanPrefetchHints, 0, Min(passed, batch));
+		_bt_prefetch_step(scan, dir, ScanPrefetchHeaders, 0, Min(passed, batch));
+		_bt_prefetch_step(scan, dir, ScanPrefetchRows, 0, Min(passed, batch));
 	}
 	else if (passed == full_speed_at)
 	{
@@ -104,7 +102,7 @@ _bt_prefetch_batches(IndexScanDesc scan, ScanDirection dir, int passed)
 		_bt_prefetch_step(scan, dir, ScanPrefetchHeaders, 0, 2 * batch);
 		_bt_prefetch_step(scan, dir, ScanPrefetchRows, 0, batch);
 	}
-	else if (passed % batch == 0)
+	else
 	{
 		_bt_prefetch_step(scan, dir, ScanPrefetchRows, 0, batch);
 		_bt_prefetch_step(scan, dir, ScanPrefetchHeaders, batch, 2 * batch);

@@ -15,6 +15,7 @@ OBJS += test_huge.o
 OBJS += test_lookup.o
 OBJS += test_lsn.o
 OBJS += test_prefetch.o
+OBJS += test_readahead.o
 OBJS += test_relscan.o
 OBJS += test_resize.o
 

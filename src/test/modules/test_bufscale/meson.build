@@ -12,6 +12,7 @@ test_bufscale_sources = files(
   'test_lookup.c',
   'test_lsn.c',
   'test_prefetch.c',
+  'test_readahead.c',
   'test_relscan.c',
   'test_resize.c',
 )
@@ -90,6 +91,13 @@ tests += {
       't/073_advice_sample.pl',
       't/075_relations.pl',
       't/076_metrics.pl',
+      't/080_read_ahead_credit.pl',
+      't/081_read_ahead_rows.pl',
+      't/082_read_ahead_leaves.pl',
+      't/083_read_ahead_arrays.pl',
+      't/084_read_ahead_joins.pl',
+      't/085_read_ahead_updates.pl',
+      't/086_read_ahead_differential.pl',
     ],
   },
 }

@@ -163,6 +163,9 @@ RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_recent_blocks(rel regclass)
 RETURNS SETOF bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_prefetches_for_miss(rel regclass)
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_prefetch_noise(rel regclass, seed int, pages int)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
@@ -229,3 +232,9 @@ RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_is_sampled(file oid, block int)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_uncache(rel regclass, first int DEFAULT 0, blocks int DEFAULT 0)
+RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_copy_page(rel regclass, block int)
+RETURNS bytea STRICT AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -21,6 +21,7 @@
 #include "common/pg_prng.h"
 #include "funcapi.h"
 #include "storage/bufscale_lookup.h"
+#include "storage/bufscale_prefetch.h"
 #include "storage/bufscale_prefetch_scan.h"
 #include "utils/rel.h"
 
@@ -52,6 +53,19 @@ test_bufscale_recent_blocks(PG_FUNCTION_ARGS)
 	}
 	relation_close(rel, AccessShareLock);
 	return (Datum) 0;
+}
+
+/* Read a relation's first page, and say whether that has prepared for a miss. */
+PG_FUNCTION_INFO_V1(test_bufscale_prefetches_for_miss);
+Datum
+test_bufscale_prefetches_for_miss(PG_FUNCTION_ARGS)
+{
+	Relation	rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+
+	BufferPrefetchLookupsLeft = 0;
+	ReleaseBuffer(ReadBuffer(rel, 0));
+	relation_close(rel, AccessShareLock);
+	PG_RETURN_BOOL(BufferPrefetchLookupsLeft > 0);
 }
 
 #ifndef WIN32

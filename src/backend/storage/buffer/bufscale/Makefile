@@ -15,6 +15,7 @@ SUBDIRS += policy
 SUBDIRS += pool
 SUBDIRS += prefetch
 SUBDIRS += procs
+SUBDIRS += readahead
 SUBDIRS += victim
 
 OBJS += modules.o

@@ -24,6 +24,7 @@
 #include "storage/bufscale_pool.h"
 #include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_procs.h"
+#include "storage/bufscale_readahead.h"
 #include "storage/bufscale_victim.h"
 #include "storage/shmem.h"
 
@@ -65,6 +66,8 @@ static const BufscaleModule modules[] = {
 	{BufferSampleQueueShmemSize, BufferSampleQueueShmemInit},
 	{BufferAdviceShmemSize, BufferAdviceShmemInit},
 	{BufferBaselineShmemSize, BufferBaselineShmemInit},
+	{ReadAheadShmemSize, ReadAheadShmemInit},
+	{ReadAheadCopyShmemSize, ReadAheadCopyShmemInit},
 };
 
 Size

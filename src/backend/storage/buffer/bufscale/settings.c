@@ -29,8 +29,8 @@
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool.h"
 #include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_prefetch_scan.h"
 #include "storage/bufscale_procs.h"
+#include "storage/bufscale_readahead.h"
 #include "utils/guc_tables.h"
 
 static struct config_int partitions_setting = {
@@ -151,7 +151,7 @@ static struct config_bool debug_hot_pages_setting = {
 
 static struct config_bool prefetch_setting = {
 	{"bufscale.prefetch", PGC_USERSET, RESOURCES_MEM,
-		gettext_noop("Lets scans and index searches fetch memory into the CPU's caches ahead of its use."),
+		gettext_noop("Lets queries fetch memory into the CPU's caches ahead of its use."),
 		NULL,
 		GUC_NOT_IN_SAMPLE, PGC_BOOL
 	},
@@ -237,6 +237,28 @@ static struct config_bool advice_setting = {
 	true
 };
 
+static struct config_bool read_ahead_setting = {
+	{"bufscale.read_ahead", PGC_USERSET, RESOURCES_IO,
+		gettext_noop("Lets index scans and joins start their next reads from the disk early."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_read_ahead,
+	true,
+	NULL, assign_read_ahead
+};
+
+static struct config_bool debug_read_ahead_setting = {
+	{"bufscale.debug_read_ahead", PGC_USERSET, DEVELOPER_OPTIONS,
+		gettext_noop("Reads ahead as if no page were in the kernel's cache."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_debug_read_ahead,
+	false,
+	NULL, assign_debug_read_ahead
+};
+
 struct config_generic *const BufscaleSettings[] = {
 	&partitions_setting.gen,
 	&evict_lock_setting.gen,
@@ -254,6 +276,8 @@ struct config_generic *const BufscaleSettings[] = {
 	&keep_relations_setting.gen,
 	&pool_size_setting.gen,
 	&advice_setting.gen,
+	&read_ahead_setting.gen,
+	&debug_read_ahead_setting.gen,
 	NULL
 };
 

@@ -40,13 +40,24 @@ foreach my $direction ('ASC', 'DESC')
 	my $query = "SELECT pad FROM spread WHERE id BETWEEN 100 AND 300
 		ORDER BY id $direction";
 
-	cmp_ok(pages_for(17, 'spread', $query), '>', 24,
+	cmp_ok(pages_for(33, 'spread', $query), '>', 40,
 		"$direction: a scan that goes on fetches ahead");
-	cmp_ok(pages_for(17, 'spread', $query, 'SET bufscale.prefetch = off;'),
-		'<=', 17, "$direction: but not with the setting off");
-	cmp_ok(pages_for(2, 'spread', $query), '<=', 2,
-		"$direction: nor for its first two rows");
+	is(pages_for(33, 'spread', $query, 'SET bufscale.prefetch = off;'),
+		0, "$direction: with the setting off, not even a pin prefetches");
+	cmp_ok(pages_for(4, 'spread', $query), '<=', 4,
+		"$direction: a scan does not fetch ahead for its first four rows");
+	cmp_ok(pages_for(10, 'spread', $query), '<=', 16,
+		"$direction: nor then for more rows than it has returned");
+	cmp_ok(pages_for(33, 'spread', $query, "SELECT FROM ($query) s HAVING count(pad) < 0;" x 2),
+		'<=', 33, "$direction: nor for rows that it has lately read");
 }
+
+my $miss = q{SELECT FROM pg_buffercache_evict_relation('small');
+	SELECT test_bufscale_prefetches_for_miss('small')};
+like(sql($node, $miss), qr/t$/, 'a miss prefetches for the next');
+like(sql($node, "SET bufscale.prefetch = off; $miss"), qr/f$/, 'but not with the setting off');
+sql($node, 'TABLE small');
+
 is(pages_for(17, 'spread', 'SELECT id FROM spread ORDER BY id'),
 	0, 'an index-only scan fetches no rows');
 cmp_ok(pages_for(17, 'small', 'SELECT pad FROM small ORDER BY id'),

@@ -33,13 +33,29 @@ is(block_ahead_at(45, 'id', $off), '', 'but not with the setting off');
 is(block_ahead_at(5, 'id'), '', 'nor on its first page');
 is(block_ahead_at(45, ''), '', 'nor if nobody reads the rows');
 
-my $first_row = only('bitmapscan') . q{
-	BEGIN; DECLARE c CURSOR FOR SELECT id FROM t WHERE scattered BETWEEN 1000 AND 1039;
-	SELECT FROM test_bufscale_recent_blocks('t') HAVING count(*) < 0;
-	MOVE 1 IN c;
-	SELECT count(*) FROM test_bufscale_recent_blocks('t')};
-cmp_ok(sql($node, $first_row), '>', 8, 'a bitmap scan fetches ahead');
-cmp_ok(sql($node, $off . $first_row), '<=', 2, 'but not with the setting off');
+# Return how many pages were pinned or fetched ahead for so many rows of a bitmap
+# scan, each of which is on a page of its own.
+sub pages_for
+{
+	my ($rows, $settings) = @_;
+
+	return sql($node, only('bitmapscan') . ($settings // '') . qq{
+		BEGIN; SELECT FROM test_bufscale_recent_blocks('t') HAVING count(*) < 0;
+		SELECT FROM (SELECT id FROM t WHERE scattered BETWEEN 1000 AND 1019
+			OR scattered BETWEEN 3000 AND 3019 LIMIT $rows) s HAVING count(*) < 0;
+		SELECT count(*) FROM test_bufscale_recent_blocks('t')});
+}
+
+my $parallel = q{
+	SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
+	SET parallel_tuple_cost = 0; SET min_parallel_index_scan_size = 0;
+	SET min_parallel_table_scan_size = 0; SET cpu_tuple_cost = 1;};
+
+cmp_ok(pages_for(12), '>', 20, 'a bitmap scan fetches ahead');
+is(pages_for(12, $off), 0, 'but not with the setting off');
+cmp_ok(pages_for(5), '<=', 7, 'nor for its first pages');
+cmp_ok(pages_for(12, "$parallel SET max_parallel_workers = 0;"),
+	'<=', 14, 'a parallel one withholds no pages from other processes');
 
 foreach my $table ('t', 'churned')
 {
@@ -74,10 +90,7 @@ like(sql($node, "$lossy EXPLAIN ANALYZE $query"),
 	qr/exact=\d+ lossy=\d+/, 'a bitmap has both kinds of page');
 is(sql($node, $lossy . $query), $answer, 'all of them are scanned');
 
-my $parallel = $lossy . q{
-	SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
-	SET parallel_tuple_cost = 0; SET min_parallel_index_scan_size = 0;
-	SET min_parallel_table_scan_size = 0; SET cpu_tuple_cost = 1;};
+$parallel .= $lossy;
 like(sql($node, "$parallel EXPLAIN $query"),
 	qr/Parallel Bitmap Heap Scan/, 'the scan can be parallel');
 is(sql($node, $parallel . $query), $answer, 'each page is then scanned once');

@@ -368,7 +368,7 @@ BufferRelScanNext(BufferRelScan *scan)
 		return -1;
 	}
 
-	if ((scan->flags & RELSCAN_WILL_UNMAP) && ahead < NBuffers &&
+	if ((scan->flags & RELSCAN_WILL_UNMAP) && bufscale_prefetch && ahead < NBuffers &&
 		is_wanted(scan, BufferRelFingerprints[ahead]))
 		BufferLookupPrefetchEntry(BufferTagHash(&GetBufferDescriptor(ahead)->tag));
 

@@ -71,6 +71,7 @@
  * agree on it.
  */
 bool		bufscale_lockfree_lookup = true;
+bool		bufscale_prefetch = true;
 
 BufferHints BufferLookupHints;
 HTAB	   *BufferLookupTable = NULL;

@@ -86,6 +86,9 @@ prefetch_next_victim(void)
 void
 BufferPrefetchAfterMiss(const BufferDesc *buf, BufferAccessStrategy strategy)
 {
+	if (!bufscale_prefetch)
+		return;
+
 	/* The end of the read signals this. */
 	pg_prefetch_line(BufferDescriptorGetIOCV(buf));
 

@@ -43,8 +43,21 @@
 /* A relation smaller than this is likely to be in the CPU's caches already. */
 #define MIN_RELATION_PAGES	(1024 * 1024 / BLCKSZ)
 
-/* GUC variable */
-bool		bufscale_prefetch = true;
+/*
+ * So are the rows of a larger one, if scans keep coming back to them.  We remember
+ * this many of the pages that scans ask about, by a few bits of their hashes.
+ */
+#define REMEMBERED_PAGES	2048
+
+/* A relation's score rises by this for a page that we remember, else falls by 1. */
+#define SCORE_PER_PAGE		2
+#define CACHED_SCORE		8
+#define MAX_SCORE			16
+
+static uint16 remembered[REMEMBERED_PAGES];
+
+/* By the relation's OID modulo the size, which suits the tables of one query */
+static int8 scores[32];
 
 static pg_always_inline uint32
 hash_of_block(Relation rel, BlockNumber block)
@@ -151,6 +164,26 @@ ScanPrefetchIsUseful(Relation rel)
 	 */
 	return rel->rd_smgr == NULL ||
 		rel->rd_smgr->smgr_cached_nblocks[MAIN_FORKNUM] >= MIN_RELATION_PAGES;
+}
+
+/*
+ * A scan has come to this block.  Are its next rows likely to be in the CPU's
+ * caches?  Fetching those ahead saves nothing, and costs as much as reading them.
+ */
+bool
+ScanPrefetchSeemsCached(Relation rel, BlockNumber block)
+{
+	uint32		hash = murmurhash32(block + (RelationGetRelid(rel) << 20));
+	uint16	   *place = &remembered[hash % REMEMBERED_PAGES];
+	int8	   *score = &scores[RelationGetRelid(rel) % lengthof(scores)];
+
+	if (*place == hash >> 16)
+		*score = Min(*score + SCORE_PER_PAGE, MAX_SCORE);
+	else
+		*score = Max(*score - 1, 0);
+	*place = hash >> 16;
+
+	return *score >= CACHED_SCORE;
 }
 
 /*

@@ -1,0 +1,114 @@
+/*-------------------------------------------------------------------------
+ *
+ * bufscale_readahead.h
+ *	  Starts reads from the disk before their pages are needed.
+ *
+ * Nothing here brings a page into the pool, counts a use of one, or reports a
+ * page that is missing or damaged.  So a caller may name any block.
+ *
+ * Copyright (c) 2026, the bufscale contributors
+ *
+ * IDENTIFICATION
+ *	  src/include/storage/bufscale_readahead.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef BUFSCALE_READAHEAD_H
+#define BUFSCALE_READAHEAD_H
+
+#include "storage/aio_types.h"
+#include "storage/buf.h"
+#include "storage/bufpage.h"
+#include "storage/fd.h"
+#include "utils/rel.h"
+
+/* ----------------
+ * disk_waits.c, which explains credit
+ * ----------------
+ */
+
+/* What things cost.  The unit is about the time of a look into the pool. */
+#define READ_AHEAD_LOOK_COST	1
+#define READ_AHEAD_SEARCH_COST	4	/* of a plan, or of an index */
+#define READ_AHEAD_CALL_COST	8	/* a system call for a cached page */
+
+#define READ_AHEAD_ACCOUNTS		256
+
+/* GUC variables */
+extern PGDLLIMPORT bool bufscale_read_ahead;
+extern PGDLLIMPORT bool bufscale_debug_read_ahead;
+
+/* Relations whose file numbers collide share an account. */
+extern PGDLLIMPORT int16 ReadAheadAccounts[READ_AHEAD_ACCOUNTS];
+
+/* How often this process has waited for the disk; it may wrap around */
+extern PGDLLIMPORT uint32 ReadAheadWaits;
+
+static inline int
+ReadAheadCredit(Relation rel)
+{
+	return ReadAheadAccounts[rel->rd_locator.relNumber % READ_AHEAD_ACCOUNTS];
+}
+
+/* Ask this first: does the relation make us wait for the disk? */
+static inline bool
+ReadAheadIsDue(Relation rel)
+{
+	return unlikely(ReadAheadCredit(rel) > 0);
+}
+
+extern void assign_read_ahead(bool newval, void *extra);
+extern void assign_debug_read_ahead(bool newval, void *extra);
+extern Size ReadAheadShmemSize(void);
+extern void ReadAheadShmemInit(void);
+extern void ReadAheadCounts(uint64 *hints, uint64 *waits);
+extern void ReadAheadSpend(Relation rel, int cost);
+extern void ReadAheadHintGiven(Relation rel, File file, off_t offset);
+extern ssize_t ReadAheadReadPage(const RelFileLocator *locator, int fd, void *page,
+								 off_t offset);
+extern ssize_t ReadAheadPerformRead(PgAioHandle *ioh, const struct iovec *iov);
+
+/* ----------------
+ * read_hints.c
+ * ----------------
+ */
+
+/* The greatest result of ReadAheadChunk() */
+#define READ_AHEAD_MAX_CHUNK	128
+
+/* A page that was not in the pool */
+typedef struct ReadAheadMiss
+{
+	RelFileNumber file;
+	BlockNumber block;
+	uint32		run;			/* nor were so many blocks right before it */
+} ReadAheadMiss;
+
+/* Those that a scan has lately found.  It starts as zeros. */
+typedef struct ReadAheadHistory
+{
+	ReadAheadMiss last;
+	ReadAheadMiss pages[64];
+} ReadAheadHistory;
+
+extern int	ReadAheadChunk(Relation rel);
+extern Buffer ReadAheadFindBuffer(Relation rel, ForkNumber fork, BlockNumber block);
+extern File ReadAheadFindFile(Relation rel, BlockNumber block, off_t *offset);
+extern bool ReadAheadPage(ReadAheadHistory *history, Relation rel,
+						  BlockNumber block, bool hint);
+extern bool ReadAheadSeemsAllVisible(Relation heap, BlockNumber block);
+
+/* ----------------
+ * page_copies.c
+ * ----------------
+ */
+
+extern Size ReadAheadCopyShmemSize(void);
+extern void ReadAheadCopyShmemInit(void);
+extern void ReadAheadBeforeWrite(const RelFileLocator *locator, BlockNumber block);
+extern bool ReadAheadCopyPage(Relation rel, BlockNumber block, Page copy);
+
+/* in bufmgr.c */
+extern bool PinBufferQuietly(Buffer buffer, Relation rel, BlockNumber block);
+
+#endif							/* BUFSCALE_READAHEAD_H */
