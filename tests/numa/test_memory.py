@@ -77,8 +77,8 @@ class Limited:
                       or self.pool()[0] > small)
         self.assertEqual(self.pool(), (small, "short of memory"))
 
-        # The last size is out of range as well.
-        for size in (ceiling // 2, ceiling, ceiling + 1):
+        # 0 asks for the ceiling, and the last size is out of range as well.
+        for size in (ceiling // 2, ceiling, 0, ceiling + 1):
             self.start(*harness.IN_CGROUP, pool_size=size)
             self.assertLess(self.pool()[0] * BLOCK, 100 * MB)
             self.wait_for(lambda: "not enough memory to grow" in self.server.log.read_text())

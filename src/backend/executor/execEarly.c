@@ -6,7 +6,8 @@
  * Work is "pure" if it has no effect but its result or an error, and if that result
  * does not depend on what the rest of the query has done by then.  Reading tables
  * under the query's snapshot is pure, and so are built-in functions that are
- * immutable.  A stable one may depend on a setting that the query changes.  Of a
+ * immutable.  A stable one may depend on a setting, so we accept only those on
+ * dates and times, and only if nothing in the query can change a setting.  Of a
  * user's function we could not say what state its error leaves behind.  Nor do we
  * trust a kind of node that is not listed here.
  *
@@ -29,9 +30,11 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
+#include "executor/execDemand.h"
 #include "executor/execEarly.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -42,24 +45,6 @@ typedef struct ExprPurity
 	EState	   *estate;
 	bool		may_fail;
 } ExprPurity;
-
-static bool
-function_is_impure(Oid function, void *context)
-{
-	HeapTuple	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_proc proc;
-	bool		pure;
-
-	if (!HeapTupleIsValid(tuple))
-		return true;
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
-
-	pure = function < FirstNormalObjectId && proc->prolang == INTERNALlanguageId &&
-		(proc->provolatile == PROVOLATILE_IMMUTABLE || function == F_NOW) &&
-		(proc->proleakproof || ((ExprPurity *) context)->may_fail);
-	ReleaseSysCache(tuple);
-	return !pure;
-}
 
 /*
  * Might a built-in function do more than compute, if it takes or returns this?
@@ -79,6 +64,109 @@ type_is_impure(Node *node, void *context)
 		type == TSQUERYOID || (type >= FirstNormalObjectId && !type_is_enum(type));
 }
 
+/* Might an expression check a domain, and so call whatever the check does? */
+static bool
+domain_walker(Node *node, void *context)
+{
+	return node != NULL &&
+		(IsA(node, CoerceToDomain) || IsA(node, JsonExpr) ||
+		 ((IsA(node, CoerceViaIO) || IsA(node, FuncExpr)) && type_is_impure(node, NULL)) ||
+		 expression_tree_walker(node, domain_walker, context));
+}
+
+static bool
+may_have_effect(void *expr)
+{
+	return contain_volatile_functions(expr) || domain_walker(expr, NULL);
+}
+
+static bool
+effect_walker(PlanState *node, void *context)
+{
+	Plan	   *plan = node->plan;
+	void	   *other = NULL;
+
+	switch (nodeTag(plan))
+	{
+		case T_CustomScan:
+		case T_ForeignScan:
+		case T_ModifyTable:
+		case T_SampleScan:
+		case T_TableFuncScan:
+		case T_WindowAgg:
+			return true;
+		case T_FunctionScan:
+			other = ((FunctionScan *) plan)->functions;
+			break;
+		case T_HashJoin:
+		case T_MergeJoin:
+		case T_NestLoop:
+			other = ((Join *) plan)->joinqual;
+			break;
+		case T_Limit:
+			if (may_have_effect(((Limit *) plan)->limitOffset))
+				return true;
+			other = ((Limit *) plan)->limitCount;
+			break;
+		case T_Result:
+			other = ((Result *) plan)->resconstantqual;
+			break;
+		case T_ValuesScan:
+			other = ((ValuesScan *) plan)->values_lists;
+			break;
+		default:
+			break;
+	}
+	return may_have_effect(plan->targetlist) || may_have_effect(plan->qual) ||
+		may_have_effect(other) || planstate_tree_walker(node, effect_walker, context);
+}
+
+/* Will the settings stay as they are while the running query returns rows? */
+static bool
+settings_are_fixed(void)
+{
+	/* A plan has such items if it calls a user's function. */
+	return ExecCurrentRun != NULL && ExecCurrentRun->query->plannedstmt->invalItems == NIL &&
+		!effect_walker(ExecCurrentRun->query->planstate, NULL);
+}
+
+static bool
+concerns_time(Form_pg_proc proc)
+{
+	bool		result = false;
+
+	for (int i = 0; i < proc->pronargs; i++)
+		result |= proc->proargtypes.values[i] == TIMESTAMPTZOID ||
+			proc->proargtypes.values[i] == TIMESTAMPOID || proc->proargtypes.values[i] == DATEOID;
+	return result;
+}
+
+static bool
+function_is_impure(Oid function, void *context)
+{
+	HeapTuple	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc proc;
+	bool		pure;
+
+	if (!HeapTupleIsValid(tuple))
+		return true;
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+
+	pure = function < FirstNormalObjectId && proc->prolang == INTERNALlanguageId &&
+		(proc->proleakproof || ((ExprPurity *) context)->may_fail);
+
+	/* The form of text may depend on a setting, whatever the catalog says. */
+	if (proc->provolatile == PROVOLATILE_IMMUTABLE)
+		pure = pure && ((proc->prorettype != CSTRINGOID && function != F_QUOTE_IDENT) ||
+						settings_are_fixed());
+	else
+		pure = pure && proc->provolatile == PROVOLATILE_STABLE &&
+			(function == F_NOW || (concerns_time(proc) && settings_are_fixed()));
+
+	ReleaseSysCache(tuple);
+	return !pure;
+}
+
 static bool
 impure_walker(Node *node, ExprPurity *context)
 {
@@ -96,6 +184,9 @@ impure_walker(Node *node, ExprPurity *context)
 			/* To evaluate it might run an init plan. */
 			return ((Param *) node)->paramkind == PARAM_EXEC &&
 				context->estate->es_param_exec_vals[((Param *) node)->paramid].execPlan != NULL;
+
+		case T_SQLValueFunction:
+			return ((SQLValueFunction *) node)->type == NAMEOID || !settings_are_fixed();
 
 			/* These only pass values on. */
 		case T_BoolExpr:
@@ -190,13 +281,42 @@ obeys_snapshot(Relation rel)
 	return rel->rd_rel->relkind != RELKIND_SEQUENCE && !IsCatalogRelation(rel);
 }
 
-/* A B-tree scan that is under way has evaluated its keys, and rechecks nothing. */
+/* Does a built-in operator on this type call no other?  One on arrays would. */
 static inline bool
+is_scalar(Oid type)
+{
+	return type == ANYENUMOID || get_typtype(type) != TYPTYPE_PSEUDO;
+}
+
+/* The operators by which a node sorts, groups or hashes its rows */
+static bool
+operators_are_pure(const Oid *operators, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		Oid			left;
+		Oid			right;
+
+		op_input_types(operators[i], &left, &right);
+		if (operators[i] >= FirstNormalObjectId || !is_scalar(left))
+			return false;
+	}
+	return true;
+}
+
+/* A B-tree scan that is under way has evaluated its keys, and only compares. */
+static bool
 index_is_pure(PlanState *node, Relation index, bool under_way, List *quals, List *order)
 {
+	bool		only_compares = under_way && index->rd_rel->relam == BTREE_AM_OID;
+
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		if (index->rd_opfamily[i] >= FirstNormalObjectId || !is_scalar(index->rd_opcintype[i]))
+			return false;
+	}
 	return obeys_snapshot(index) &&
-		((under_way && index->rd_rel->relam == BTREE_AM_OID) ||
-		 (is_pure(node, quals) && is_pure(node, order)));
+		(only_compares || (is_pure(node, quals) && is_pure(node, order)));
 }
 
 static bool plan_is_pure(PlanState *node, bool settled, bool *parallel);
@@ -270,7 +390,8 @@ plan_is_pure(PlanState *node, bool settled, bool *parallel)
 				plans_are_pure(((AppendState *) node)->appendplans,
 							   ((AppendState *) node)->as_nplans, settled, parallel);
 		case T_MergeAppendState:
-			return ExecPruningMayRunEarly(((MergeAppendState *) node)->ms_prune_state, node->state, true) &&
+			return operators_are_pure(((MergeAppend *) plan)->sortOperators, ((MergeAppend *) plan)->numCols) &&
+				ExecPruningMayRunEarly(((MergeAppendState *) node)->ms_prune_state, node->state, true) &&
 				plans_are_pure(((MergeAppendState *) node)->mergeplans,
 							   ((MergeAppendState *) node)->ms_nplans, settled, parallel);
 
@@ -289,25 +410,30 @@ plan_is_pure(PlanState *node, bool settled, bool *parallel)
 				 plan_is_pure(inner, settled, parallel));
 
 		case T_SortState:
-			return (settled && ((SortState *) node)->sort_Done) ||
-				plan_is_pure(outer, settled, parallel);
+		case T_IncrementalSortState:
+			return (settled && IsA(node, SortState) && ((SortState *) node)->sort_Done) ||
+				(operators_are_pure(((Sort *) plan)->sortOperators, ((Sort *) plan)->numCols) &&
+				 plan_is_pure(outer, settled, parallel));
 		case T_AggState:
-			return (settled && ((AggState *) node)->table_filled) ||
+			return operators_are_pure(((Agg *) plan)->grpOperators, ((Agg *) plan)->numCols) &&
+				((Agg *) plan)->groupingSets == NIL &&
+				((settled && ((AggState *) node)->table_filled) || plan_is_pure(outer, settled, parallel));
+		case T_UniqueState:
+			return operators_are_pure(((Unique *) plan)->uniqOperators, ((Unique *) plan)->numCols) &&
 				plan_is_pure(outer, settled, parallel);
 		case T_LimitState:
-			return is_pure(node, ((Limit *) plan)->limitOffset) &&
+			return operators_are_pure(((Limit *) plan)->uniqOperators, ((Limit *) plan)->uniqNumCols) &&
+				is_pure(node, ((Limit *) plan)->limitOffset) &&
 				is_pure(node, ((Limit *) plan)->limitCount) && plan_is_pure(outer, settled, parallel);
 		case T_MemoizeState:
-			return is_pure(node, ((Memoize *) plan)->param_exprs) && plan_is_pure(outer, false, parallel);
+			return operators_are_pure(((Memoize *) plan)->hashOperators, ((Memoize *) plan)->numKeys) &&
+				is_pure(node, ((Memoize *) plan)->param_exprs) && plan_is_pure(outer, false, parallel);
 		case T_ResultState:
 			return is_pure(node, ((Result *) plan)->resconstantqual) &&
 				(outer == NULL || plan_is_pure(outer, settled, parallel));
-		case T_GroupState:
 		case T_HashState:
-		case T_IncrementalSortState:
 		case T_MaterialState:
 		case T_ProjectSetState:
-		case T_UniqueState:
 			return plan_is_pure(outer, settled, parallel);
 
 		default:

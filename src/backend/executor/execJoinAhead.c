@@ -40,6 +40,7 @@
 #include "executor/execDemand.h"
 #include "executor/execEarly.h"
 #include "executor/execJoinAhead.h"
+#include "executor/execUpdateAhead.h"
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 #include "utils/memutils.h"
@@ -187,10 +188,10 @@ error_can_wait(void)
 		case ERRCODE_DATA_EXCEPTION:
 		case ERRCODE_FEATURE_NOT_SUPPORTED:
 		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
-		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
 			return !locked;
 		default:
-			return false;
+			/* The rest of this class includes errors of files. */
+			return !locked && geterrcode() == ERRCODE_SYNTAX_ERROR;
 	}
 }
 
@@ -231,7 +232,12 @@ fill_queue(JoinAheadState *state, int max_rows, int depth)
 
 	MemoryContextSwitchTo(batch_context);
 	if (nlookups > 1)
-		queue->batch_size = _bt_hint_lookups(lookups, nlookups, depth, &queue->history).next_size;
+	{
+		BTLookupResult result = _bt_hint_lookups(lookups, nlookups, depth, &queue->history);
+
+		ExecUpdateAheadOfLookups(lookups, result.done, &queue->history);
+		queue->batch_size = result.next_size;
+	}
 	MemoryContextSwitchTo(old_context);
 	ResetExprContext(queue->econtext);
 }

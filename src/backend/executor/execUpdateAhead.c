@@ -9,8 +9,9 @@
  * entry goes beside the old one.  So we look at the rows that the scan comes to
  * next, in private copies of their pages, and look their old keys up.
  *
- * We do that only if every row of the scan is updated, and for a row only if its
- * update is unlikely to be HOT.
+ * We cannot know which of those rows will pass the query's conditions, or whether
+ * their updates will be HOT.  So we go by what has become of the rows before them,
+ * as the statistics count it.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -22,77 +23,90 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/nbtpeek.h"
-#include "access/relscan.h"
 #include "access/transam.h"
 #include "executor/execDemand.h"
 #include "executor/execUpdateAhead.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
+#include "pgstat.h"
 #include "utils/memutils.h"
 #include "varatt.h"
 
-/* Does a node return all rows of this scan? */
-static bool
-passes_on_scan(PlanState *node, void *scan)
-{
-	if (IsA(node, AppendState))
-		return planstate_tree_walker(node, passes_on_scan, scan);
-	return IsA(node, IndexScanState) && ((IndexScanState *) node)->iss_ScanDesc == scan &&
-		node->qual == NULL;
-}
+/* If the others are hinted in vain, we read half as much again as we need. */
+#define MOST(part, whole)	(3 * (part) >= 2 * (whole))
 
-/* If the running query updates all rows of a scan, return where. */
+/* What has happened since we were first told of rows of this table */
+typedef struct UpdateAhead
+{
+	Relation	heap;
+	int64		rows_seen;		/* that we expected the scan to return */
+	int64		updated_before;
+	int64		hot_before;
+} UpdateAhead;
+
+/* If the running query updates a table, return where. */
 static ResultRelInfo *
-find_target(IndexScanDesc scan)
+find_target(Relation heap)
 {
 	ModifyTableState *update;
 
 	if (ExecCurrentRun == NULL || !IsA(ExecCurrentRun->query->planstate, ModifyTableState))
 		return NULL;
-	update = (ModifyTableState *) ExecCurrentRun->query->planstate;
-	if (update->operation != CMD_UPDATE || !passes_on_scan(outerPlanState(update), scan))
-		return NULL;
 
-	for (int i = 0; i < update->mt_nrels; i++)
+	update = (ModifyTableState *) ExecCurrentRun->query->planstate;
+	for (int i = 0; update->operation == CMD_UPDATE && i < update->mt_nrels; i++)
 	{
-		if (update->resultRelInfo[i].ri_RelationDesc == scan->heapRelation)
+		if (update->resultRelInfo[i].ri_RelationDesc == heap)
 			return &update->resultRelInfo[i];
 	}
 	return NULL;
 }
 
-/*
- * Return the indexes to read ahead in, and set *never_hot if the update sets a
- * column of another.  We can tell once a row has been updated.
- */
-static List *
-choose_indexes(ResultRelInfo *target, Relation scanned, bool *never_hot)
+/* Return our notes on a table, and how many updates it has had since, and HOT. */
+static UpdateAhead *
+updates_so_far(Relation heap, int64 *updated, int64 *hot)
 {
-	Bitmapset  *set;
-	List	   *indexes = NIL;
+	PgStat_TableStatus *counts = heap->pgstat_info;
+	UpdateAhead *notes = ExecCurrentRun->update;
 
-	/*
-	 * Before the first row, to work out generated columns might raise an
-	 * error.
-	 */
-	if (target->ri_NumIndices == 0)
-		return NIL;
-	set = ExecGetAllUpdatedCols(target, ExecCurrentRun->query->estate);
+	*updated = counts != NULL && counts->trans != NULL ? counts->trans->tuples_updated : 0;
+	*hot = counts != NULL ? counts->counts.tuples_hot_updated : 0;
+
+	if (notes == NULL)
+		notes = ExecCurrentRun->update =
+			MemoryContextAllocZero(ExecCurrentRun->query->estate->es_query_cxt, sizeof(*notes));
+	if (notes->heap != heap)
+	{
+		notes->heap = heap;
+		notes->rows_seen = 0;
+		notes->updated_before = *updated;
+		notes->hot_before = *hot;
+	}
+	*updated -= notes->updated_before;
+	*hot -= notes->hot_before;
+	return notes;
+}
+
+/* Return the indexes to read ahead in.  They are open from the first update on. */
+static List *
+choose_indexes(ResultRelInfo *target)
+{
+	List	   *indexes = NIL;
 
 	for (int i = 0; i < target->ri_NumIndices; i++)
 	{
+		/*
+		 * This may raise an error at first, but the first update has called
+		 * it.
+		 */
+		Bitmapset  *set = ExecGetAllUpdatedCols(target, ExecCurrentRun->query->estate);
 		Relation	index = target->ri_IndexRelationDescs[i];
 		IndexInfo  *info = target->ri_IndexRelationInfo[i];
 		bool		changes = false;
 
-		if (index->rd_rel->relam != BTREE_AM_OID)
-			continue;
-		for (int j = 0; j < info->ii_NumIndexAttrs; j++)
+		for (int j = 0; j < info->ii_NumIndexKeyAttrs; j++)
 			changes |= bms_is_member(info->ii_IndexAttrNumbers[j] - FirstLowInvalidHeapAttributeNumber, set);
-		*never_hot |= changes;
 
-		if (!changes && index != scanned && info->ii_ReadyForInserts &&
+		if (!changes && index->rd_rel->relam == BTREE_AM_OID && info->ii_ReadyForInserts &&
 			info->ii_Expressions == NIL && info->ii_Predicate == NIL &&
 			ReadAheadIsDue(index) && ReadAheadChunk(index) > 0)
 			indexes = lappend(indexes, index);
@@ -100,7 +114,7 @@ choose_indexes(ResultRelInfo *target, Relation scanned, bool *never_hot)
 	return indexes;
 }
 
-/* Find the row that a TID leads to in a copy of its page, if it was committed. */
+/* Find the row that a TID leads to in a copy of its page, if it seems alive. */
 static bool
 find_row(Page page, OffsetNumber offset, HeapTuple row)
 {
@@ -117,6 +131,12 @@ find_row(Page page, OffsetNumber offset, HeapTuple row)
 
 	row->t_data = (HeapTupleHeader) PageGetItem(page, lp);
 	row->t_len = ItemIdGetLength(lp);
+
+	if (!HeapTupleHeaderIsHotUpdated(row->t_data) &&
+		!(row->t_data->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_IS_MULTI)) &&
+		TransactionIdIsNormal(HeapTupleHeaderGetRawXmax(row->t_data)) &&
+		TransactionIdDidCommit(HeapTupleHeaderGetRawXmax(row->t_data)))
+		return false;
 
 	/* The row of a transaction that aborted may not even have our columns. */
 	xmin = HeapTupleHeaderGetRawXmin(row->t_data);
@@ -156,30 +176,39 @@ make_lookup(Relation heap, HeapTuple row, Relation index, BTLookup *lookup)
 }
 
 static void
-hint_leaves(ResultRelInfo *target, IndexScanDesc scan, const ItemPointerData *tids, int ntids,
+hint_leaves(ResultRelInfo *target, const ItemPointerData *tids, int ntids,
 			ReadAheadHistory *history)
 {
-	bool		never_hot = false;
-	List	   *indexes = choose_indexes(target, scan->indexRelation, &never_hot);
+	Relation	heap = target->ri_RelationDesc;
+	List	   *indexes = choose_indexes(target);
 	BTLookup   *lookups = palloc_array(BTLookup, ntids * list_length(indexes));
 	int			nlookups = 0;
+	int64		updated;
+	int64		hot;
+	UpdateAhead *notes = updates_so_far(heap, &updated, &hot);
+	bool		wanted = updated > hot && MOST(updated, notes->rows_seen);
+
+	if (indexes == NIL)
+		notes->rows_seen += ntids;
 
 	for (int i = 0; indexes != NIL && i < ntids; i++)
 	{
 		Page		page = palloc(BLCKSZ);
 		HeapTupleData row = {.t_self = tids[i]};
 
-		if (!ReadAheadCopyPage(scan->heapRelation, ItemPointerGetBlockNumber(&tids[i]), page) ||
+		if (!ReadAheadCopyPage(heap, ItemPointerGetBlockNumber(&tids[i]), page) ||
 			!find_row(page, ItemPointerGetOffsetNumber(&tids[i]), &row))
 			continue;
+		notes->rows_seen++;
 
-		/* The scan will prune the page, which is likely to make room. */
-		if (!never_hot && (PageGetHeapFreeSpace(page) >= MAXALIGN(row.t_len) ||
-						   TransactionIdIsValid(((PageHeader) page)->pd_prune_xid)))
+		/* Pruning the page, as the scan will, is likely to make room. */
+		if (!wanted || (!MOST(updated - hot, updated) &&
+						(PageGetHeapFreeSpace(page) >= MAXALIGN(row.t_len) ||
+						 TransactionIdIsValid(((PageHeader) page)->pd_prune_xid))))
 			continue;
 
 		foreach_ptr(RelationData, index, indexes)
-			nlookups += make_lookup(scan->heapRelation, &row, index, &lookups[nlookups]);
+			nlookups += make_lookup(heap, &row, index, &lookups[nlookups]);
 	}
 
 	if (nlookups > 0)
@@ -191,10 +220,10 @@ hint_leaves(ResultRelInfo *target, IndexScanDesc scan, const ItemPointerData *ti
  * may wait for those.
  */
 void
-ExecUpdateAhead(IndexScanDesc scan, const ItemPointerData *tids, int ntids,
+ExecUpdateAhead(Relation heap, const ItemPointerData *tids, int ntids,
 				ReadAheadHistory *history)
 {
-	ResultRelInfo *target = find_target(scan);
+	ResultRelInfo *target = find_target(heap);
 	MemoryContext context;
 	MemoryContext old_context;
 
@@ -204,7 +233,25 @@ ExecUpdateAhead(IndexScanDesc scan, const ItemPointerData *tids, int ntids,
 	context = AllocSetContextCreate(CurrentMemoryContext, "update read ahead",
 									ALLOCSET_DEFAULT_SIZES);
 	old_context = MemoryContextSwitchTo(context);
-	hint_leaves(target, scan, tids, ntids, history);
+	hint_leaves(target, tids, ntids, history);
 	MemoryContextSwitchTo(old_context);
 	MemoryContextDelete(context);
+}
+
+/* Likewise for the first rows of some lookups, as far as they are in one table. */
+void
+ExecUpdateAheadOfLookups(const BTLookup *lookups, int nlookups, ReadAheadHistory *history)
+{
+	ItemPointerData tids[2 * READ_AHEAD_MAX_CHUNK];
+	int			ntids = 0;
+
+	Assert(nlookups <= lengthof(tids));
+
+	for (int i = 0; i < nlookups; i++)
+	{
+		if (lookups[i].heap == lookups[0].heap && ItemPointerIsValid(&lookups[i].first_row))
+			tids[ntids++] = lookups[i].first_row;
+	}
+	if (ntids > 0)
+		ExecUpdateAhead(lookups[0].heap, tids, ntids, history);
 }

@@ -77,6 +77,7 @@ typedef struct BTLookup
 	BTRange		range;
 
 	BTDescent	descent;		/* private to _bt_hint_lookups() */
+	ItemPointerData first_row;	/* set by that, if it comes to one */
 } BTLookup;
 
 /* What _bt_hint_lookups() has to report */

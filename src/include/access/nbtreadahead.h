@@ -51,17 +51,6 @@ typedef struct BTReadAhead
 	int64		missing_for_keys;	/* keys that led to a missing page */
 } BTReadAhead;
 
-/*
- * How many pages a scan may read ahead that it is not sure to need.  It has found
- * so many missing, those ahead included.  The pages that its first demand explains
- * are no sign that it will go on.  At worst it reads a third more than it needs.
- */
-static inline int64
-_bt_read_ahead_risk(int64 missing, int64 explained)
-{
-	return Max(missing - explained, 0) / 4;
-}
-
 static inline BTScanOpaque
 _bt_alloc_scan_opaque(void)
 {

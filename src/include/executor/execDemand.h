@@ -24,6 +24,7 @@ typedef struct ExecDemandRun
 	QueryDesc  *query;
 	uint64		count;			/* the most rows that it returns, or 0 */
 	struct ExecDemandRun *outer;	/* the call that it lies within */
+	struct UpdateAhead *update; /* private to execUpdateAhead.c */
 } ExecDemandRun;
 
 /* The innermost call that is under way, or NULL */

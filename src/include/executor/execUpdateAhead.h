@@ -13,10 +13,11 @@
 #ifndef EXECUPDATEAHEAD_H
 #define EXECUPDATEAHEAD_H
 
-#include "access/genam.h"
-#include "storage/bufscale_readahead.h"
+#include "access/nbtpeek.h"
 
-extern void ExecUpdateAhead(IndexScanDesc scan, const ItemPointerData *tids, int ntids,
+extern void ExecUpdateAhead(Relation heap, const ItemPointerData *tids, int ntids,
 							ReadAheadHistory *history);
+extern void ExecUpdateAheadOfLookups(const BTLookup *lookups, int nlookups,
+									 ReadAheadHistory *history);
 
 #endif							/* EXECUPDATEAHEAD_H */

@@ -42,6 +42,7 @@ typedef struct BufferSizeControl
 	volatile BufferSizeState state;
 	volatile int pinned;		/* buffers that could not be retired yet */
 	bool		adopted;		/* has a background writer been here? */
+	bool		grown;			/* has a retired buffer been restored? */
 	int			untouched;		/* at most so many have never had memory */
 
 	/* For each partition, a length beyond which all buffers are retired */

@@ -81,7 +81,7 @@ typedef struct ReadAheadMiss
 {
 	RelFileNumber file;
 	BlockNumber block;
-	uint32		run;			/* nor were so many blocks right before it */
+	uint32		run;			/* so many led up to it, in ascending order */
 } ReadAheadMiss;
 
 /* Those that a scan has lately found.  It starts as zeros. */
@@ -90,6 +90,17 @@ typedef struct ReadAheadHistory
 	ReadAheadMiss last;
 	ReadAheadMiss pages[64];
 } ReadAheadHistory;
+
+/*
+ * How many pages a scan may read ahead that it is not sure to need.  It has found
+ * so many missing, those ahead included.  The pages that its first demand explains
+ * are no sign that it will go on.  At worst it reads a third more than it needs.
+ */
+static inline int64
+ReadAheadRisk(int64 missing, int64 explained)
+{
+	return Max(missing - explained, 0) / 4;
+}
 
 extern int	ReadAheadChunk(Relation rel);
 extern Buffer ReadAheadFindBuffer(Relation rel, ForkNumber fork, BlockNumber block);

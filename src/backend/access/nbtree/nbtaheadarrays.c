@@ -18,6 +18,7 @@
 
 #include "access/nbtpeek.h"
 #include "access/nbtreadahead.h"
+#include "executor/execUpdateAhead.h"
 #include "utils/memutils.h"
 
 /* Turn the place of an element in its array into that in the scan, or back. */
@@ -100,9 +101,9 @@ _bt_look_up_keys(IndexScanDesc scan, BTReadAhead *ahead, ScanDirection dir,
 
 	/* Unless the index is unique, one key may have all rows that are wanted. */
 	if (demand == DEMAND_ALL || _bt_selects_one_row(index, keys, so->numberOfKeys))
-		count = Max(demand, _bt_read_ahead_risk(ahead->missing_for_keys, ahead->first_demand));
+		count = Max(demand, ReadAheadRisk(ahead->missing_for_keys, ahead->first_demand));
 	else
-		count = 1 + _bt_read_ahead_risk(ahead->missing_for_keys, 0);
+		count = 1 + ReadAheadRisk(ahead->missing_for_keys, 0);
 	count = Min(count, keys_left);
 	count = Min(count, ahead->keys_at_once > 0 ? ahead->keys_at_once : depth);
 
@@ -116,6 +117,7 @@ _bt_look_up_keys(IndexScanDesc scan, BTReadAhead *ahead, ScanDirection dir,
 	}
 
 	result = _bt_hint_lookups(lookups, count, depth, &ahead->history);
+	ExecUpdateAheadOfLookups(lookups, result.done, &ahead->history);
 	ahead->keys_to = ahead->keys_from + result.done;
 	ahead->keys_at_once = result.next_size;
 	ahead->missing_for_keys += result.missing;

@@ -22,8 +22,9 @@
 #include "access/nbtreadahead.h"
 #include "utils/memutils.h"
 
+/* Count the TIDs of a leaf, and add up the room that they take. */
 static int
-_bt_count_tids(Page leaf)
+_bt_count_tids(Page leaf, int *bytes)
 {
 	int			count = 0;
 
@@ -32,6 +33,7 @@ _bt_count_tids(Page leaf)
 		IndexTuple	tuple = _bt_peek_tuple(leaf, i);
 
 		count += BTreeTupleIsPosting(tuple) ? BTreeTupleGetNPosting(tuple) : 1;
+		*bytes += IndexTupleSize(tuple) + sizeof(ItemIdData);
 	}
 	return count;
 }
@@ -81,6 +83,8 @@ _bt_hint_siblings(IndexScanDesc scan, BTReadAhead *ahead, ScanDirection dir,
 	int64		demand = _bt_read_ahead_demand(scan, ahead);
 	int64		wanted;
 	int			per_leaf;
+	int			per_full_leaf;
+	int			bytes = 0;
 	BTRange		range;
 	OffsetNumber offset;
 	int			low;
@@ -92,13 +96,14 @@ _bt_hint_siblings(IndexScanDesc scan, BTReadAhead *ahead, ScanDirection dir,
 		!_bt_make_range(index, _bt_current_keys(&ahead->base), ahead->base.numberOfKeys, &range))
 		return;
 
-	/* Allow for leaves that are twice as full as this one. */
-	per_leaf = _bt_count_tids(page);
+	/* The next leaves may be full, however empty this one is. */
+	per_leaf = _bt_count_tids(page, &bytes);
+	per_full_leaf = per_leaf * BLCKSZ / bytes;
 	if (range.tight)
-		wanted = Max(demand / (2 * per_leaf),
-					 _bt_read_ahead_risk(ahead->missing_leaves, ahead->first_demand / per_leaf));
+		wanted = Max(demand / per_full_leaf,
+					 ReadAheadRisk(ahead->missing_leaves, ahead->first_demand / per_leaf));
 	else
-		wanted = _bt_read_ahead_risk(ahead->missing_leaves, 0);
+		wanted = ReadAheadRisk(ahead->missing_leaves, 0);
 
 	/* The scan is about to read the first of them, so that one is no risk. */
 	wanted = Min(wanted + 1, depth);

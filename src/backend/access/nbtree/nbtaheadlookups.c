@@ -50,9 +50,11 @@ _bt_hint_lookup_rows(BTPeek *peek, BTLookup *lookup, int most, ReadAheadHistory 
 		/* Scans in both directions go through a posting list upwards. */
 		for (int j = 0; j < (posting ? BTreeTupleGetNPosting(tuple) : 1); j++)
 		{
-			BlockNumber block =
-				ItemPointerGetBlockNumber(posting ? BTreeTupleGetPostingN(tuple, j) : &tuple->t_tid);
+			ItemPointer tid = posting ? BTreeTupleGetPostingN(tuple, j) : &tuple->t_tid;
+			BlockNumber block = ItemPointerGetBlockNumber(tid);
 
+			if (rows == 0)
+				lookup->first_row = *tid;
 			if (rows++ == lookup->demand || missing == most)
 				return missing;
 			if (!lookup->index_only || !ReadAheadSeemsAllVisible(lookup->heap, block))
@@ -79,6 +81,7 @@ _bt_hint_lookups(BTLookup *lookups, int nlookups, int depth, ReadAheadHistory *h
 	for (int i = 0; i < nlookups; i++)
 	{
 		Assert(lookups[i].range.tight);
+		ItemPointerSetInvalid(&lookups[i].first_row);
 		_bt_peek_begin(&lookups[i].descent, lookups[i].index);
 		height = Max(height, lookups[i].descent.level);
 	}

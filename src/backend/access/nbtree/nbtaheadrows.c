@@ -11,7 +11,7 @@
  *            ^ the scan  ^ due            ^ frontier
  *
  * Rows that the query is sure to want are hinted at once.  Beyond those we go only
- * as far as _bt_read_ahead_risk() allows.
+ * as far as ReadAheadRisk() allows.
  *
  * Our state decides nothing but which hints are given.  So it need not follow a
  * scan that restores a mark or reads a leaf again.
@@ -62,7 +62,7 @@ _bt_announce_rows(IndexScanDesc scan, BTReadAhead *ahead, int passed, int chunk)
 	while (ahead->update_frontier <= Min(ahead->due, ahead->frontier - 1) && ntids < 2 * chunk)
 		tids[ntids++] = *_bt_item_tid(&ahead->base.currPos, ahead->dir,
 									  ahead->update_frontier++);
-	ExecUpdateAhead(scan, tids, ntids, &ahead->history);
+	ExecUpdateAhead(scan->heapRelation, tids, ntids, &ahead->history);
 }
 
 /*
@@ -110,7 +110,7 @@ _bt_hint_rows(IndexScanDesc scan, ScanDirection dir)
 	do
 	{
 		int			start = ahead->frontier;
-		int64		risk = _bt_read_ahead_risk(ahead->missing_rows, ahead->first_demand) / 2;
+		int64		risk = ReadAheadRisk(ahead->missing_rows, ahead->first_demand) / 2;
 		int			found = 0;
 
 		while (ahead->frontier < nitems && found < chunk && ReadAheadIsDue(heap) &&
@@ -123,7 +123,8 @@ _bt_hint_rows(IndexScanDesc scan, ScanDirection dir)
 			ahead->due = start < nitems ? Max(passed + 1, start - 1) : nitems;
 	} while (ahead->due <= passed);
 
-	if (demand == DEMAND_ALL)
+	/* With arrays, it is the lookups of their keys that announce the rows. */
+	if (demand == DEMAND_ALL && ahead->base.numArrayKeys == 0)
 		_bt_announce_rows(scan, ahead, passed, chunk);
 	ReadAheadSpend(heap, READ_AHEAD_SEARCH_COST);
 }

@@ -98,6 +98,7 @@ tests += {
       't/084_read_ahead_joins.pl',
       't/085_read_ahead_updates.pl',
       't/086_read_ahead_differential.pl',
+      't/087_read_ahead_bitmaps.pl',
     ],
   },
 }

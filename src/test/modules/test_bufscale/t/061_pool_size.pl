@@ -103,6 +103,7 @@ foreach my $case (
 	$node->reload;
 	is(sql($node, "SET debug_parallel_query = on; SELECT count(*) FROM medium; $sizes"),
 		"0\n$expected|$expected", 'a reload and a parallel worker leave it at that');
+	ok(!$node->log_contains(qr/contains errors/, $offset), 'the reload finds no error');
 
 	$offset = -s $node->logfile;
 	system_or_bail('pg_ctl', 'kill', 'KILL',

@@ -56,6 +56,10 @@ cmp_ok(undumped_megabytes($node, $postmaster), '>', 1020, 'the postmaster dumps 
 cmp_ok(abs(undumped_megabytes($node, 'self') - 992), '<=', 1,
 	'a backend dumps the active blocks, and no others');
 
+$node->append_conf('postgresql.conf', 'bufscale.partitions = 128');
+$node->restart;
+cmp_ok(undumped_megabytes($node, 'self'), '>', 985, 'also with many partitions');
+
 $node->append_conf('postgresql.conf', 'bufscale.pool_size = 0');
 $node->restart;
 is(undumped_megabytes($node, 'self'), 0, 'by default it dumps all');

@@ -226,4 +226,24 @@ is(sql($node, 'SELECT active_buffers FROM bufscale_pool'),
 	$large, 'and the primary keeps its own');
 is_consistent($standby, 'on the standby');
 
+# The buffers that a growth brings are used first.  The others stay untouched, and
+# so must get no huge pages.
+sub huge_megabytes
+{
+	$node->poll_query_until('postgres',
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate'")
+	  or die 'the background writer finds no end';
+	return sql($node, 'SELECT huge_page_bytes >> 20 FROM bufscale_pool');
+}
+
+$standby->stop;
+sparse_table($node, 'wide', 15000);
+$node->append_conf('postgresql.conf', "shared_buffers = 32768\nhuge_pages = try");
+$node->append_conf('postgresql.auto.conf', 'bufscale.pool_size = 16384');
+$node->restart;
+resize($node, 32768);
+my $before = huge_megabytes();
+read_pages($node, 'wide', 0, 15000, 1);
+cmp_ok(huge_megabytes() - $before, '<', 25, 'after a growth, huge pages take little more');
+
 done_testing();

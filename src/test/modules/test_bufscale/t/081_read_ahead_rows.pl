@@ -37,6 +37,10 @@ hints_none($node, 'SELECT pad FROM t WHERE id BETWEEN 1000 AND 2999',
 hints_most($node, 'SELECT pad FROM t WHERE id BETWEEN 1000 AND 2999 ORDER BY id DESC',
 	'the same backwards', @heap, share => 0.6);
 
+sql($node, 'CREATE INDEX t_stride ON t ((id % 24), id)');
+hints_none($node, 'SELECT pad FROM t WHERE id % 24 = 7 ORDER BY id',
+	'ascending pages with small gaps', @heap, but => 15);
+
 sql($node, 'CREATE INDEX t_groups ON t ((id / 50 * 7919 % 800))');
 hints_most($node, 'SELECT pad FROM t WHERE id / 50 * 7919 % 800 < 30',
 	'short runs of pages', @heap);

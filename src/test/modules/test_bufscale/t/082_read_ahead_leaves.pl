@@ -50,6 +50,11 @@ hints_none($node, 'SELECT c FROM s ORDER BY a, b LIMIT 70', 'a short limit');
 hints_none($node, "SELECT c FROM s WHERE b = '20000'", 'a skip scan');
 hints_none($node, 'SELECT id FROM t ORDER BY id', 'leaves in order', but => 40);
 
+sql($node, 'CREATE TABLE queue AS SELECT id FROM t ORDER BY id; CREATE INDEX ON queue (id);
+	DELETE FROM queue WHERE id < 1000 AND id % 300 <> 0; VACUUM queue');
+is((trace($node, 'SELECT id FROM queue ORDER BY id LIMIT 100'))[2],
+	0, 'a nearly empty leaf does not make the next ones seem so');
+
 my $pool = q{SELECT pg_stat_get_xact_blocks_fetched('s_up'::regclass);
 	SELECT relblocknumber, usagecount, pinning_backends FROM pg_buffercache
 	WHERE relfilenode = pg_relation_filenode('s_up') ORDER BY 1};
@@ -87,7 +92,7 @@ SKIP:
 my $path = $node->data_dir . '/' . sql($node, "SELECT pg_relation_filepath('t')");
 my $position = 7 * sql($node, 'SHOW block_size') + 500;
 open my $file, '+<:raw', $path or die "could not open $path: $!";
-seek $file, $position, 0;
+seek $file, $position, 0 or die "could not seek in $path: $!";
 print $file 'damage';
 close $file;
 is(sql($node, sprintf $copy, 7), 'f', 'a damaged page is not copied');

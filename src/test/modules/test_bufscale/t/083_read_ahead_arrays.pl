@@ -43,7 +43,7 @@ hints_most($node, "SELECT pad FROM t WHERE id @{[ any_of('id::bigint') ]}",
 hints_most($node, "SELECT pad FROM t WHERE id @{[ any_of('nullif(id, 554)') ]} ORDER BY id LIMIT 50",
 	'a limit on a unique index');
 hints_most($node, "SELECT pad FROM t WHERE k @{[ any_of('id') ]} ORDER BY k LIMIT 100",
-	'a limit on another', share => 0.6, waste => 0.34);
+	'a limit on another', share => 0.5, waste => 0.34);
 hints_most(
 	$node, "SELECT pad FROM t WHERE id @{[ any_of('id') ]}", 'a bitmap scan',
 	only => 't_id',

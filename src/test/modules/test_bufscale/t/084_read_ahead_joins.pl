@@ -37,6 +37,8 @@ my %joins = (
 	'a sort below a limit' => "SELECT pad $join ORDER BY t.k + 0 LIMIT 1",
 	'a limit' => "SELECT pad $join LIMIT 50",
 	'a filter that can fail' => "SELECT pad $join WHERE 1000 / n > 1.5",
+	'a filter on the date' =>
+	  "SELECT pad $join WHERE now() - n * interval '1 day' < current_date + 1",
 	'a volatile function above' => "SELECT pad, random() $join",
 	'an anti-join' =>
 	  'SELECT n FROM o WHERE NOT EXISTS (SELECT FROM t WHERE id = ref AND k > n)',
@@ -63,6 +65,14 @@ my %refused = (
 	'a volatile filter' => "SELECT pad $join WHERE noisy(n) > 0",
 	'a setting that the query may change' =>
 	  "SELECT pad $join WHERE n > current_setting('bufscale.keep_limit')::int",
+	'a date whose time zone the query changes' => "SELECT pad, set_config('timezone', 'UTC', true)
+		$join WHERE now() - n * interval '1 day' < current_date + 1",
+	'text whose form the query changes' => "SELECT pad, set_config('bytea_output', 'hex', true)
+		$join WHERE int4send(n)::text <> ''",
+	'a date, and a domain whose check might change the time zone' =>
+	  "SELECT pad, n::small $join WHERE now() - n * interval '1 day' < current_date + 1",
+	'an operator that calls others' => 'SELECT pad FROM (SELECT DISTINCT ON (a) ref
+		FROM (SELECT ref, ARRAY[n] a FROM o ORDER BY 2) o) o LEFT JOIN t ON id = ref',
 	'a cast that checks a domain' => "SELECT pad $join WHERE ('{' || n || '}')::small[] IS NOT NULL",
 	'a key that may send notices' =>
 	  "SELECT pad FROM o LEFT JOIN t ON id = ref + numnode(plainto_tsquery('english', n::text))",

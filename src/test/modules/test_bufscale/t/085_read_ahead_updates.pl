@@ -20,10 +20,23 @@ sql($node, 'CREATE TABLE roomy (LIKE t INCLUDING INDEXES) WITH (fillfactor = 80)
 	INSERT INTO roomy TABLE t; VACUUM (FREEZE, ANALYZE) roomy');
 
 hints_most($node, "UPDATE t SET pad = pad $range", 'full pages', @other, share => 0.7);
+hints_most($node, "UPDATE t SET pad = pad $range", 'with dead rows in between', @other, share => 0.6);
 is((trace($node, "UPDATE roomy SET pad = pad $range", only => 'roomy_id_idx'))[0],
 	0, 'HOT updates need no leaves');
 hints_most($node, "UPDATE roomy SET k = k + 50000 $range",
 	'an update that cannot be HOT', only => 'roomy_id_idx', share => 0.7);
+
+is((trace($node, 'UPDATE roomy SET k = k WHERE k BETWEEN 3000 AND 3299', only => 'roomy_id_idx'))[0],
+	0, 'nor do those that set a key to what it was');
+hints_most($node, "UPDATE t SET pad = pad WHERE k BETWEEN 3000 AND 3299 AND pad <> ''",
+	'a filter that all rows pass', @other, share => 0.7);
+hints_most($node, 'UPDATE t SET pad = pad WHERE k = ANY (ARRAY(SELECT generate_series(4000, 39999, 113)))',
+	'an array of keys', @other, share => 0.6);
+hints_most($node, 'UPDATE t SET pad = pad FROM generate_series(4001, 39999, 127) g WHERE k = g',
+	'a join', @other, share => 0.6);
+hints_most(
+	$node, 'UPDATE t SET pad = pad WHERE k BETWEEN 3400 AND 3599', 'a bitmap scan', @other,
+	share => 0.4, set => 'SET enable_bitmapscan = on; SET enable_indexscan = off');
 
 $range = 'WHERE k BETWEEN 2000 AND 2299';
 is((trace($node, "UPDATE t SET id = id + 50000 $range", @other))[0],

@@ -493,6 +493,16 @@ collapse_next(void)
 		return;
 	}
 
+	/*
+	 * Restored buffers go to the head of a freelist.  From then on a frontier
+	 * passes over blocks that are still untouched, so we ask the kernel.
+	 */
+	if (BufferSizes->grown && range->kind == RANGE_BLOCKS)
+	{
+		range->kind = RANGE_LOST;
+		range->unused = 0;
+	}
+
 	/* A frontier or a review will queue it again. */
 	if (!is_worth_collapsing(range, &waste))
 	{

@@ -73,16 +73,19 @@ BufferMemoryPageSize(void)
 /*
  * Include a range of buffers in this process's core dump, or exclude it.  The
  * kernel splits the mapping at both ends, which must not cut a huge page.  So the
- * blocks at either end of the pool are always included.
+ * blocks at either end of the pool are always included.  Where inactive buffers
+ * begin there is no huge page, but the background writer must be able to make one
+ * there later.
  */
 static void
 set_dumped(int from, int to, bool dumped)
 {
-	Size		unit = Max(BufferHugeCollapseSize, page_size);
+	Size		huge = Max(BufferHugeCollapseSize, page_size);
+	Size		unit = AmBackgroundWriterProcess() ? huge : page_size;
 	uintptr_t	start = Max(TYPEALIGN_DOWN(unit, BufferSizeBlock(from)),
-							TYPEALIGN(unit, BufferSizeBlock(0)));
+							TYPEALIGN(huge, BufferSizeBlock(0)));
 	uintptr_t	end = Min(TYPEALIGN(unit, BufferSizeBlock(to)),
-						  TYPEALIGN_DOWN(unit, BufferSizeBlock(NBuffers)));
+						  TYPEALIGN_DOWN(huge, BufferSizeBlock(NBuffers)));
 
 	/* A dump passes over reserved huge pages that are not there. */
 	if (start < end && !BufferMemoryIsReserved())

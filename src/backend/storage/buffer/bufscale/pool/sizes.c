@@ -47,6 +47,7 @@
 #include "storage/pg_shmem.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
+#include "utils/guc_tables.h"
 
 /*
  * With fewer buffers than these, ordinary queries would fail for want of one
@@ -101,14 +102,15 @@ describe_remedy(int size)
 /*
  * The GUC check hook.  While the server starts, the settings that the limits
  * depend on may not have been read yet, so it accepts any size then.  A parallel
- * worker has to accept whatever its leader has.
+ * worker has to accept whatever its leader has, and a reload what the start did.
  */
 bool
 check_pool_size(int *newval, void **extra, GucSource source)
 {
 	char	   *refusal;
 
-	if (smallest_size == 0 || InitializingParallelWorker || is_allowed(*newval))
+	if (smallest_size == 0 || InitializingParallelWorker ||
+		*newval == bufscale_pool_size || is_allowed(*newval))
 		return true;
 
 	refusal = describe_refusal(*newval);
@@ -150,10 +152,10 @@ BufferSizeLogStartup(void)
 /*
  * Returns further flags for mapping the main segment on ordinary pages.  The
  * kernel refuses a mapping that exceeds the machine's memory, unless we say that
- * we may not use all of it.  We say so whenever a size is set, since even the
- * whole ceiling may be a size that the pool has never reached.  A server that has
- * started that way must also get through a crash restart, whatever the setting
- * is by then.
+ * we may not use all of it.  We say so whenever a size is set, even to 0,
+ * since the whole ceiling may be a size that the pool has never reached.  A server
+ * that has started that way must also get through a crash restart, whatever the
+ * setting is by then.
  */
 int
 BufferSizeMapFlags(void)
@@ -161,7 +163,7 @@ BufferSizeMapFlags(void)
 	static int	flags = 0;
 
 #ifdef MAP_NORESERVE
-	if (bufscale_pool_size != 0)
+	if (find_option("bufscale.pool_size", false, false, ERROR)->source != PGC_S_DEFAULT)
 		flags = MAP_NORESERVE;
 #endif
 	return flags;
@@ -330,6 +332,7 @@ BufferSizeRestore(BufferDesc *buf)
 	mark_retired(buf->buf_id, false);
 	UnlockBufHdr(buf, state - BUF_REFCOUNT_ONE);
 	BufferSizes->in_service++;
+	BufferSizes->grown = true;
 }
 
 /*

@@ -36,6 +36,9 @@
  */
 #define MAX_HINTED_RUN		4
 
+/* Once it has begun, it also reads on over small gaps, unless we hint in them. */
+#define MAX_RUN_STEP(run)	((run) == 0 ? 1 : (run) < 8 ? 2 : 4)
+
 /* The layout of the visibility map, as in visibilitymap.c */
 #define HEAP_BLOCKS_PER_MAP_BYTE	(BITS_PER_BYTE / BITS_PER_HEAPBLOCK)
 #define HEAP_BLOCKS_PER_MAP_PAGE \
@@ -124,6 +127,40 @@ give_hint(Relation rel, BlockNumber block)
 	}
 }
 
+static inline ReadAheadMiss *
+place_of(ReadAheadHistory *history, RelFileNumber file, BlockNumber block)
+{
+	return &history->pages[(block + murmurhash32(file)) % lengthof(history->pages)];
+}
+
+/* Return the miss that a block would continue the run of, or NULL. */
+static const ReadAheadMiss *
+run_before(ReadAheadHistory *history, RelFileNumber file, BlockNumber block)
+{
+	for (int step = 1; step <= MAX_RUN_STEP(PG_UINT32_MAX); step++)
+	{
+		const ReadAheadMiss *miss = place_of(history, file, block - step);
+
+		if (miss->file == file && miss->block == block - step && step <= MAX_RUN_STEP(miss->run))
+			return miss;
+	}
+	return NULL;
+}
+
+/* Hint the pages of a run that has ended, but for its first. */
+static void
+hint_rest_of_run(ReadAheadHistory *history, Relation rel, ReadAheadMiss last)
+{
+	const ReadAheadMiss *before;
+
+	if (last.run == 0)
+		return;
+	if ((before = run_before(history, last.file, last.block)) != NULL && before->run < last.run)
+		hint_rest_of_run(history, rel, *before);
+	if (!BufferIsValid(ReadAheadFindBuffer(rel, MAIN_FORKNUM, last.block)))
+		give_hint(rel, last.block);
+}
+
 /*
  * A scan is going to read a page.  Return whether that will be a read of its
  * own: the page is not in the pool, has not been named lately, and does not
@@ -134,34 +171,27 @@ bool
 ReadAheadPage(ReadAheadHistory *history, Relation rel, BlockNumber block, bool hint)
 {
 	RelFileNumber file = rel->rd_locator.relNumber;
-	uint32		place = (block + murmurhash32(file)) % lengthof(history->pages);
-	ReadAheadMiss before = history->pages[(place - 1) % lengthof(history->pages)];
-	ReadAheadMiss last = history->last;
+	ReadAheadMiss *place = place_of(history, file, block);
 	ReadAheadMiss miss = {file, block, 0};
+	const ReadAheadMiss *before;
 
-	if (history->pages[place].file == file && history->pages[place].block == block)
+	if (place->file == file && place->block == block)
 		return false;
 
 	ReadAheadSpend(rel, READ_AHEAD_LOOK_COST);
 	if (BufferIsValid(ReadAheadFindBuffer(rel, MAIN_FORKNUM, block)))
 		return false;
 
-	if (before.file == file && before.block == block - 1)
-		miss.run = before.run + 1;
-	history->pages[place] = history->last = miss;
-	if (miss.run > 0 || !hint)
-		return miss.run == 0;
-
-	if (last.file == file && last.run < MAX_HINTED_RUN)
+	if ((before = run_before(history, file, block)) != NULL)
+		miss.run = before->run + 1;
+	else if (hint)
 	{
-		for (BlockNumber rest = last.block - last.run + 1; rest <= last.block; rest++)
-		{
-			if (!BufferIsValid(ReadAheadFindBuffer(rel, MAIN_FORKNUM, rest)))
-				give_hint(rel, rest);
-		}
+		if (history->last.file == file && history->last.run < MAX_HINTED_RUN)
+			hint_rest_of_run(history, rel, history->last);
+		give_hint(rel, block);
 	}
-	give_hint(rel, block);
-	return true;
+	*place = history->last = miss;
+	return before == NULL;
 }
 
 /*
