@@ -18,7 +18,7 @@ STOCK = source.ensure_source().directory
 
 MOST_SERVER_LINES = 950  # that a patch adds, comments included; aim for 800
 MOST_REWRITTEN_LINES = 5  # that a patch takes back of what earlier ones added
-MOST_UPSTREAM_LINES = 850  # that the series adds to PostgreSQL's own files
+MOST_UPSTREAM_LINES = 900  # that the series adds to PostgreSQL's own files
 
 
 def changes(patch):

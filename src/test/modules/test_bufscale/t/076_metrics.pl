@@ -178,4 +178,21 @@ is( sql($node,
 	't',
 	'and forgets the baselines');
 
+# The view gains columns, and who may read it stays the same.
+sql($node, 'CREATE DATABASE older');
+$node->safe_psql('older', q{
+	CREATE EXTENSION bufscale VERSION '1.3';
+	CREATE ROLE regress_reader; CREATE ROLE regress_stranger;
+	GRANT SELECT ON bufscale_metrics TO regress_reader;
+	GRANT EXECUTE ON FUNCTION bufscale_metrics() TO regress_reader;
+	CREATE VIEW ticks AS SELECT clock_ticks FROM bufscale_metrics;
+	ALTER EXTENSION bufscale UPDATE});
+is( $node->safe_psql('older',
+		'TABLE ticks LIMIT 0; SET ROLE regress_reader; SELECT read_ahead_waits >= 0 FROM bufscale_metrics'),
+	't', 'an update from 1.3 keeps grants and dependent views');
+like(
+	($node->psql('older', 'SET ROLE regress_stranger; SELECT bufscale_metrics_all()'))[2],
+	qr/permission denied/,
+	'and opens nothing to others');
+
 done_testing();
