@@ -56,11 +56,16 @@ cmp_ok(undumped_megabytes($node, $postmaster), '>', 1020, 'the postmaster dumps 
 cmp_ok(abs(undumped_megabytes($node, 'self') - 992), '<=', 1,
 	'a backend dumps the active blocks, and no others');
 
-$node->append_conf('postgresql.conf', 'bufscale.partitions = 128');
+$node->append_conf('postgresql.conf', "bufscale.partitions = 128\nhuge_pages = try");
 $node->restart;
-cmp_ok(undumped_megabytes($node, 'self'), '>', 985, 'also with many partitions');
+SKIP:
+{
+	skip 'huge pages are reserved', 1 if sql($node, 'SHOW huge_pages_status') eq 'on';
+	cmp_ok(undumped_megabytes($node, 'self'), '>', 985,
+		'also with many partitions on transparent huge pages');
+}
 
-$node->append_conf('postgresql.conf', 'bufscale.pool_size = 0');
+$node->append_conf('postgresql.conf', "bufscale.pool_size = 0\nhuge_pages = off");
 $node->restart;
 is(undumped_megabytes($node, 'self'), 0, 'by default it dumps all');
 

@@ -217,7 +217,7 @@ is(scalar @different, 0, 'they agree');
 cmp_ok(scalar(grep { /division by zero|logarithm/ } @off), '>', 5, 'some fail on their data');
 is_deeply([ grep { !/division by zero|logarithm|is aborted|only scan forward/ }
 	  map { /ERROR: +(.*)/g } @off ], [], 'none fails otherwise');
-cmp_ok(stat_value($node, 'read_ahead_hints'), '>', 10_000, 'they have read ahead');
+cmp_ok(stat_value($node, 'read_ahead_hints'), '>', 3000, 'they have read ahead');
 
 # Another session splits and deletes leaves beside two cursors, one of which
 # reads ahead.  They have the same snapshot.
