@@ -49,8 +49,8 @@
  */
 #define REMEMBERED_PAGES	2048
 
-/* A relation's score rises by this for a page that we remember, else falls by 1. */
-#define SCORE_PER_PAGE		2
+/* A relation's score rises by 1 for a page that we remember, else falls by this. */
+#define NEW_PAGE_PENALTY	3
 #define CACHED_SCORE		8
 #define MAX_SCORE			16
 
@@ -178,9 +178,9 @@ ScanPrefetchSeemsCached(Relation rel, BlockNumber block)
 	int8	   *score = &scores[RelationGetRelid(rel) % lengthof(scores)];
 
 	if (*place == hash >> 16)
-		*score = Min(*score + SCORE_PER_PAGE, MAX_SCORE);
+		*score = Min(*score + 1, MAX_SCORE);
 	else
-		*score = Max(*score - 1, 0);
+		*score = Max(*score - NEW_PAGE_PENALTY, 0);
 	*place = hash >> 16;
 
 	return *score >= CACHED_SCORE;
