@@ -41,8 +41,8 @@ class Advice(unittest.TestCase):
         said = advice.conclusion([advice.Point(case, 512, 0.5, 0.48),
                                   advice.Point(case, 1024, 0.3, 0.34),
                                   advice.Point(case, 2048, 0.2, None)])
-        self.assertRegex(said[0], "mean error is 0.030 .* worst 0.040")
-        self.assertRegex(said[1], "1 of 3 ratios were NULL")
+        self.assertRegex(said[0], "off by 0.030 on average .* worst by 0.040")
+        self.assertRegex(said[1], "1 of 3 predictions were NULL")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class Planning(unittest.TestCase):
                          {"slow": 1, "fast": 0.25, "fastest": 0.05})
 
     def test_what_cannot_work_is_refused(self):
-        self.assertRaisesRegex(Failure, "--cold needs pgbench's lasting backends", make_plan,
+        self.assertRaisesRegex(Failure, "--cold needs a pgbench workload that", make_plan,
                                "--cold --workload connect")
         with mock.patch("os.geteuid", return_value=1000):
             self.assertRaisesRegex(Failure, "takes root.* --cold alone", disk.check,
@@ -79,6 +79,6 @@ class Report(unittest.TestCase):
 
     def test_it_says_what_is_emulated_and_where_a_cache_had_a_say(self):
         for saved, said in ((self.saved("--disk-latency 700us"), "emulated volume .* 0.7 ms"),
-                            (self.saved("--cold", disk_bytes=1 << 20), "may have served some"),
-                            (self.saved("--cold", reads=5), "one side found more in its pool")):
+                            (self.saved("--cold", disk_bytes=1 << 20), "come from that cache"),
+                            (self.saved("--cold", reads=5), "found more of its pages")):
             self.assertRegex(self.remarks(saved), said)

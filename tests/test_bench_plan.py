@@ -115,13 +115,13 @@ class PlanTest(unittest.TestCase):
         large = make_plan(cpus=100)
         self.assertEqual([(case.clients, case.threads) for case in large.cases[:4]],
                          [(1, 1), (25, 25), (100, 50), (800, 50)])
-        settings = large.server_settings(large.arms[0], large.groups()[0])
+        settings = large.server_settings(large.sides[0], large.groups()[0])
         self.assertEqual((settings["max_connections"], settings["shared_buffers"]),
                          ("820", "2048MB"))
 
     def test_the_lock_table_has_room_for_every_child(self) -> None:
         made = make_plan("--workload children --clients 64")
-        connections = int(made.server_settings(made.arms[0], made.cases)["max_connections"])
+        connections = int(made.server_settings(made.sides[0], made.cases)["max_connections"])
         self.assertGreater(64 * connections, 64 * 301)
 
     def test_one_pool_holds_the_data_and_the_other_does_not(self) -> None:
@@ -165,8 +165,8 @@ class PlanTest(unittest.TestCase):
         made = make_plan("--set stock:a=1 --set patched:a=2 --set b=3 --set a=0")
         self.assertEqual([(case.workload, case.pool_mb) for case in made.cases if case.control],
                          [("select1", 128)])
-        self.assertEqual([(arm.build, *map(made.server_settings(arm, made.cases).get, "ab"))
-                          for arm in made.arms],
+        self.assertEqual([(side.build, *map(made.server_settings(side, made.cases).get, "ab"))
+                          for side in made.sides],
                          [("stock", "1", "3"), ("patched", "2", "3"), ("stock", "1", "3")])
         self.assertRaisesRegex(Failure, "the sides are", make_plan, "--set pached:a=1")
 
@@ -183,7 +183,7 @@ class PlanTest(unittest.TestCase):
 
     def test_a_toggle_has_one_server(self) -> None:
         made = make_plan("--toggle bufscale.replacement=clock,hotcold")
-        self.assertEqual([arm.toggled for arm in made.arms], ["clock", "hotcold", "clock"])
+        self.assertEqual([side.toggled for side in made.sides], ["clock", "hotcold", "clock"])
         self.assertEqual(len(made.servers(made.cases)), 1)
         self.assertRaisesRegex(Failure, "join sets it", make_plan, "--toggle enable_hashjoin")
 
@@ -325,6 +325,6 @@ class FilesTest(unittest.TestCase):
                                     (fake("19devel"), ["baseline", "stock", "patched"]),
                                     (fake("18.1"), ["baseline", "patched"]),
                                     (tree, ["baseline", "patched"])):
-                self.assertEqual([side.name for side in sides.prepare(baseline, None, None, True)],
+                self.assertEqual([one.name for one in sides.prepare(baseline, None, None, True)],
                                  names)
         ensure_build.assert_called_with(BuildSpec(tree=tree))

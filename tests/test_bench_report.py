@@ -35,12 +35,12 @@ ONE_CASE = "--workload join --pool 128MB --clients 1 --rounds 9 --blocks 9"
 def measured(made: plan.Plan, speeds: dict[str, float]) -> results.Results:
     """The machine's speed changes from block to block, for all sides alike."""
     blocks = [results.Block(i, block, [[]] * made.rounds_in(block, case), {
-        arm.name: results.Measurement(
-            [1000 * (block + 1) * speeds.get(arm.name, 1)] * made.rounds_in(block, case), 1000, 0.5,
-            90, 10, {"100": 1900, "700": 100}, {"CPU": 3, "IO:DataFileRead": 1}, 0.02)
-        for arm in made.arms_in([case])})
+        side.name: results.Measurement(
+            [1000 * (block + 1) * speeds.get(side.name, 1)] * made.rounds_in(block, case),
+            1000, 0.5, 90, 10, {"100": 1900, "700": 100}, {"CPU": 3, "IO:DataFileRead": 1}, 0.02)
+        for side in made.sides_in([case])})
         for block in range(made.blocks) for i, case in enumerate(made.cases)]
-    builds = {arm.build: results.Build("/x", "18.6", "0" * 64, None) for arm in made.arms}
+    builds = {side.build: results.BuildInfo("/x", "18.6", "0" * 64, None) for side in made.sides}
     return results.Results("now", ["--out", "<x>"], machine.describe(), builds, {}, made, blocks)
 
 
@@ -71,7 +71,7 @@ class TablesTest(unittest.TestCase):
         made = make_plan(ONE_CASE)
         sound = measured(made, {})
         self.assertNotRegex(remarks(sound), "identical|--duration|unfinished")
-        self.assertIn("took 9 of the 18", remarks(replace(sound, plan=replace(made, rounds=18))))
+        self.assertIn("only 9 of the 18", remarks(replace(sound, plan=replace(made, rounds=18))))
         self.assertIn("unfinished", remarks(replace(sound, blocks=sound.blocks[1:])))
         self.assertIn("servers differed by +10.0%", remarks(measured(made, {"control": 1.1})))
         self.assertIn("--duration 2.00", remarks(measured(made, {"patched": 0.001})))
@@ -100,13 +100,15 @@ class ConclusionTest(unittest.TestCase):
         made = make_plan("--workload join,zipf,select1,select3 --pool 1GB --clients 1 --rounds 10 "
                          "--blocks 10")
         self.assertRegex(self.said(varied(measured(made, {}), change)), re.escape("""\
-The patched server is faster than stock in 1 of 4 cases: +50.0% in join (1GB pool).
-The patched server is slower than stock in 1 of 4 cases: -10.0% in zipf (1GB pool).
-They are within 2% of each other in select1 (1GB pool).
-This run cannot tell in select3 (1GB pool).
+The patched server is faster than stock in 1 of 4 cases: by 50.0% in join (1GB pool).
+The patched server is slower than stock in 1 of 4 cases: by 10.0% in zipf (1GB pool).
+The two servers differ by at most 2% in select1 (1GB pool).
+This run is too short or too noisy to tell which is faster in select3 (1GB pool).
 A run of about --minutes """) + r"\d+ .*\n" + re.escape("""\
-Pages read from outside the pool: -50% in join (1GB pool).
-The time of the slowest 1% of transactions: -50% in join (1GB pool)."""))
+Compared with stock, the patched server's miss ratio (the share of page requests not found in \
+shared_buffers) is 50% lower in join (1GB pool).
+Compared with stock, the patched server's 99th-percentile latency is 50% lower in \
+join (1GB pool)."""))
 
     def test_noise_alone_seldom_draws_a_claim(self) -> None:
         def change(one: Any, *_: object) -> dict[str, Any]:
@@ -114,19 +116,20 @@ The time of the slowest 1% of transactions: -50% in join (1GB pool)."""))
                     "latency_us": {"100": 1900, str(noise.randint(500, 900)): 100}}
 
         noise, quiet = random.Random(1), measured(make_plan(ONE_CASE), {})
-        claims = [re.findall(r"[+-]\d+", self.said(varied(quiet, change))) for _ in range(200)]
+        claims = [re.findall(r"by [\d.]+%|% lower|% higher", self.said(varied(quiet, change)))
+                  for _ in range(200)]
         self.assertLess(sum(map(bool, claims)), 0.15 * len(claims))  # three families of 5% each
 
     def test_figures_that_disagree_say_why(self) -> None:
         stock, patched = [1, 1, 1, 1, 2, 9, 9, 9, 9], [.8, .8, .8, .8, 3, 7.2, 7.2, 7.2, 7.2]
         saved = varied(measured(make_plan(ONE_CASE), {}), lambda _, block, side: {
             "tps": [1000 * (patched if side == "patched" else stock)[block.block]]})
-        self.assertRegex(lines(saved, 0)[1], "2,000 3,000 0.800 .* unsteady: medians give 1.50$")
+        self.assertRegex(lines(saved, 0)[1], "2,000 3,000 0.800 .* unsteady: .* medians is 1.50$")
 
     def test_a_busy_machine_and_a_large_pool_that_misses_draw_warnings(self) -> None:
         saved = replace(measured(make_plan(f"{ONE_CASE} --pool large"), {}), other_cpus=10000)
         self.assertRegex("\n".join(tables.remarks(saved, summary.summarise(saved))),
-                         "machine was busy.*\n.*large pool did not hold .* 10% of its pages")
+                         "machine was busy.*\n.*large pool did not hold .* 10% of the requested")
 
     def test_other_work_is_told_from_our_own(self) -> None:
         def stat(ticks: int) -> str:
@@ -144,7 +147,9 @@ The time of the slowest 1% of transactions: -50% in join (1GB pool)."""))
         self.assertEqual([line.split(" ", 3)[3] for line in lines(saved, 1)[1:]], [
             "select1 90.0% 100 100 100 100 1.000 1.000 to 1.000 ~",
             "tpcb 10.0% 700 350 700 350 0.500 0.500 to 0.500 -50.0%"])
-        self.assertIn("single scripts: -50% for tpcb in select1+tpcb", self.said(saved))
+        self.assertIn("Compared with stock, the patched server's mean latency in the mix "
+                      'select1+tpcb (1GB pool) is 50% lower for the script "tpcb".',
+                      self.said(saved))
 
 
 class FilesTest(unittest.TestCase):
@@ -160,7 +165,7 @@ class FilesTest(unittest.TestCase):
         return self.file.with_name("report.html").read_text()
 
     def test_the_page_has_its_plots_and_the_user_s_names_stay_text(self) -> None:
-        packages.require(publish.need("matplotlib"))
+        packages.require(packages.python_module("matplotlib"))
         made = make_plan(f"{ONE_CASE} --ladder --upto 2 --clients 1,2")
         name = '=<script>"a|b",$\\x$'
         made = replace(made, workloads={name: made.workloads["join"]},
@@ -177,7 +182,7 @@ class FilesTest(unittest.TestCase):
 
     @unittest.skipUnless(shutil.which("chromium"), "there is no chromium")
     def test_a_browser_draws_the_plots_and_shows_names_as_text(self) -> None:
-        packages.require(publish.need("matplotlib"))
+        packages.require(packages.python_module("matplotlib"))
         made, name = make_plan(ONE_CASE), '<b onclick="x">&amp;</td><script>x</script>'
         self.publish(measured(replace(made, workloads={name: made.workloads["join"]}, cases=[
             replace(case, workload=name) for case in made.cases]), {"patched": 2}))
@@ -195,11 +200,11 @@ class FilesTest(unittest.TestCase):
              self.file.with_name("frame.html").as_uri()],
             check=True, capture_output=True, text=True, timeout=120).stdout
         self.assertEqual(json.loads(unquote(re.sub("<.*?>", "", dom))), [
-            f"The patched server is faster than stock in 1 of 1 cases: +100.0% in {name} "
+            f"The patched server is faster than stock in 1 of 1 cases: by 100.0% in {name} "
             "(128MB pool).", name, 0, [True, True]])
 
     def test_without_matplotlib_the_page_has_its_tables(self) -> None:
-        with mock.patch("bufbench.publish.python_with", return_value=None), \
+        with mock.patch("bufscale.packages.python_with", return_value=None), \
                 mock.patch("bufbench.publish.say") as say:
             self.assertIn("<td>+20.0%</td>",
                           self.publish(measured(make_plan(ONE_CASE), {"patched": 1.2})))
@@ -214,6 +219,7 @@ class FilesTest(unittest.TestCase):
             "has version 2": lambda content: content.update(version=2),
             r"\.plan\.scale is": lambda content: content["plan"].pop("scale"),
             r"\.machine\.cpu is": lambda content: content["machine"].clear(),
+            r"\.plan\.arms is": lambda content: content["plan"].pop("arms"),
             "contradicts": lambda content: content["plan"]["pairs"].append(["a", "b"]),
             "plan contradicts": lambda content: content["plan"].update(blocks=1 << 40,
                                                                        rounds=1 << 40),

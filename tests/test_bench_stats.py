@@ -17,7 +17,7 @@ from support import REPO
 
 sys.path.insert(0, str(REPO / "bench"))
 
-from bufbench import logs, publish, stats, summary  # noqa: E402
+from bufbench import logs, stats, summary  # noqa: E402
 from bufscale import packages, process  # noqa: E402
 
 
@@ -94,14 +94,14 @@ class SciPyTest(unittest.TestCase):
     """SciPy may belong to another Python, so it runs in a process of its own."""
 
     def setUp(self) -> None:
-        packages.require(publish.need("scipy"))
+        packages.require(packages.python_module("scipy"))
         self.rng = random.Random(1)
 
     def scipy(self, expression: str, samples: Any) -> Any:
         """Its value for each sample x."""
         program = ("import json, sys, numpy; from scipy import stats; "
                    f"print(json.dumps([float({expression}) for x in json.load(sys.stdin)]))")
-        return json.loads(process.run([str(publish.python_with("scipy")), "-c", program],
+        return json.loads(process.run([str(packages.python_with("scipy")), "-c", program],
                                       input=json.dumps(samples)).stdout)
 
     def assert_close(self, ours: Iterable[Any], theirs: list[float], share: float = 1e-9) -> None:

@@ -70,7 +70,7 @@ class Flags(unittest.TestCase):
 
 
 class Turns(unittest.TestCase):
-    def test_rivals_are_neighbours_and_go_first_equally_often(self):
+    def test_the_sides_are_neighbours_and_go_first_equally_often(self):
         turns = list(plan_of().turns(SIDES))
         firsts = collections.Counter()
         for one, other in zip(turns[::2], turns[1::2]):
@@ -112,7 +112,7 @@ class Figures(unittest.TestCase):
     def test_few_blocks_give_no_interval(self):
         summaries, text = self.summarise(5)
         self.assertEqual({one.speedup.interval for one in summaries}, {None})
-        self.assertNotIn(" to ", text)
+        self.assertNotRegex(text, r"\d to \d")
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ class Figures(unittest.TestCase):
             with self.assertRaisesRegex(Failure, "stock missed in 1 of 10 "):
                 timing.nanoseconds(case, "stock", ["1000 10 1"])
 
-    def test_every_order_of_the_contenders_comes_up_before_any_is_repeated(self) -> None:
+    def test_every_order_of_the_sides_comes_up_before_any_is_repeated(self) -> None:
         timer = timing.Timer(mock.Mock(), dict.fromkeys(["stock", "patched"], mock.Mock()))
         for _ in range(3):
             self.assertEqual(len({tuple(timer._order(cases.CASES[0], 1)) for _ in range(6)}), 6)

@@ -15,7 +15,7 @@ from bufbench.replacement import __main__ as command  # noqa: E402
 from bufbench.replacement import loads, plan, search, tables  # noqa: E402
 from bufbench.replacement.phases import Load, Phase, Stream  # noqa: E402
 from bufbench.replacement.plan import Case  # noqa: E402
-from bufbench.sides import Side  # noqa: E402
+from bufbench.sides import Build  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
 from bufscale.cluster import Install  # noqa: E402
 
@@ -26,9 +26,9 @@ def cases(line):
     return plan.cases(plan.parse(line.split()))
 
 
-def contenders(line):
-    return plan.contenders(plan.parse(line.split()),
-                           [Side(name, Install(Path(name))) for name in SIDES])
+def sides_of(line):
+    return plan.sides(plan.parse(line.split()),
+                      [Build(name, Install(Path(name))) for name in SIDES])
 
 
 class Flags(unittest.TestCase):
@@ -65,8 +65,8 @@ class Flags(unittest.TestCase):
                 plan.parse(line.split())
 
     def test_a_toggle_makes_a_patched_side_for_each_value(self):
-        sides = contenders("--set a=1 --set patched:b=2 --toggle x.y=p,q")
-        self.assertEqual([(one.name, one.build.name, one.settings) for one in sides], [
+        sides = sides_of("--set a=1 --set patched:b=2 --toggle x.y=p,q")
+        self.assertEqual([(one.name, one.build, one.settings) for one in sides], [
             ("stock", "stock", {"a": "1"}),
             ("patched=p", "patched", {"a": "1", "b": "2", "x.y": "p"}),
             ("patched=q", "patched", {"a": "1", "b": "2", "x.y": "q"})])
@@ -82,15 +82,16 @@ class Loads(unittest.TestCase):
             Stream("ring", 0.5, first=4, share=3), Stream("trail", 0.2, 2, touches=5)))), 2)
         self.assertEqual(load.call(100, 1, 1), "SELECT micro_stream('0 200 1 0 1 uniform 0 1 100 0,"
                          "200 500 4 0 3 ring 400 1 50 0,200 500 4 3 1 trail 0 5 20 2', 1, 1, 200);")
-        self.assertEqual(str(load), "2 of uniform(1); 3 of 3 x ring(0.5) at 4 + trail(0.2, 2) "
-                                    "touched 5 times")
+        self.assertEqual(str(load), "uniform(1), for a length of 2; then ring(0.5) from offset 4 "
+                         "with weight 3 mixed with trail(0.2, 2) reading each page 5 times, "
+                         "for a length of 3")
 
     def test_only_the_writers_get_their_own_copy_of_the_tables(self):
         self.assertEqual([load.name for load in loads.SQL if load.workload().writes],
                          ["tpcb", "append"])
 
     def test_sides_share_a_seed_and_take_turns_at_going_first(self):
-        done = [command._repetition(cases("--load zipf")[0], seed, contenders(""),
+        done = [command._repetition(cases("--load zipf")[0], seed, sides_of(""),
                                     lambda case, side, seed: {"seed": seed}) for seed in (4, 5)]
         self.assertEqual([list(one.counts.items()) for one in done], [
             [("stock", {"seed": 4}), ("patched", {"seed": 4})],
@@ -132,7 +133,7 @@ class Search(unittest.TestCase):
                 "stock": {"misses": stock}, "patched": {"misses": ours}})
             for pool, stock, ours in ((100, 0, 30), (200, 1000, 1100))], SIDES)))
         self.assertRegex(table, r"0.000 +0.300 +1.300\n.* 5.000 +5.500 +1.100\nworst +1.300\n")
-        self.assertIn("Find 1 is a load.", " ".join(table.split()))
+        self.assertIn("Load 1 is a load.", " ".join(table.split()))
 
 
 class Ratios(unittest.TestCase):
@@ -155,12 +156,12 @@ class Ratios(unittest.TestCase):
 
     def test_repetitions_give_an_interval(self):
         table = self.writes(500, (100, 150, 200, 200, 250, 300))
-        self.assertRegex(table, r"backend_share +patched +50.0% +20.0% +0.400 +0.200 to 0.600")
+        self.assertRegex(table, r"that wrote +patched +50.0% +20.0% +0.400 +0.200 to 0.600")
         self.assertRegex(table, r"written .* 1.000 to 1.000 +~\n")
         self.assertRegex(self.writes(500, (100,)), r"0.200 +none +\?")
 
     def test_a_baseline_of_zero_has_no_ratio(self):
-        self.assertRegex(self.writes(0, (7,)), r"backend_writes +patched +0 +7 +none +none")
+        self.assertRegex(self.writes(0, (7,)), r"by backends +patched +0 +7 +none +none")
 
 
 if __name__ == "__main__":

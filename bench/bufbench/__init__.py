@@ -12,5 +12,5 @@ trial, measure, pgbench, pinning, logs      running the servers and the load
 cold                                        keeping the data out of the kernel's cache
 summary, conclusion, tables, plots          from transactions to figures and words
 
-micro, drop, replacement, advice, instructions and sharing are the other commands.
+micro, drop, resize, replacement, advice, instructions and sharing are the other commands.
 """

@@ -28,7 +28,7 @@ from bufscale.cli import Failure, StatusLine, clock, say
 from bufscale.cluster import Install
 
 from . import machine, report, results, sides
-from .sides import Side
+from .sides import Build
 
 _Step = TypeVar("_Step")
 
@@ -96,14 +96,14 @@ class Run(contextlib.ExitStack):
         if self._args.dry_run:
             sys.exit()
 
-    def build(self, major: int | None = None) -> list[Side]:
+    def build(self, major: int | None = None) -> list[Build]:
         """The baseline and the patched server, which may have to be of a major version."""
         settings = self.settings
         builds = sides.prepare(self._args.baseline, self._args.patched, self._args.source, False)
         sides.check_major(builds, major)
         sides.try_settings(builds, settings, self.scratch)
-        self.record["sides"] = {side.name: {**side.describe(), "settings": settings[side.name]}
-                                for side in builds}
+        self.record["sides"] = {build.name: {**build.describe(), "settings": settings[build.name]}
+                                for build in builds}
         return builds
 
     def steps(self, steps: Sequence[_Step], label: Callable[[_Step], str],

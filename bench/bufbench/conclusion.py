@@ -17,12 +17,16 @@ from .tables import label
 _READS, _LATENCY = 0.03, 0.05
 
 
+def _change(ratio: Ratio) -> str:
+    return f"{abs(ratio.median - 1):.0%} {'lower' if ratio.median < 1 else 'higher'}"
+
+
 def _changes(plan: Plan, rows: Sequence[Row], key: str, least: float) -> tuple[int, list[str]]:
     """In how many cases a figure could be compared, and where it changed, the most first."""
     compared = sorted(((row.changes[key], row) for row in rows if key in row.changes),
                       key=lambda one: -abs(one[0].median - 1))
     return sum(ratio.verdict != "?" for ratio, _ in compared), [
-        f"{ratio.median - 1:+.0%} in {label(plan, row.case)}" for ratio, row in compared
+        f"{_change(ratio)} in {label(plan, row.case)}" for ratio, row in compared
         if ratio.shown and abs(ratio.median - 1) >= least]
 
 
@@ -38,11 +42,11 @@ def _longer(saved: Results, unknown: Sequence[Ratio]) -> str:
     taken = plan.block_seconds(range(plan.blocks)) * blocks / plan.blocks
     minutes = math.ceil((plan.fixed_seconds() + times * taken) / 60)
     if not all(ratio.interval for ratio in unknown):
-        return f"A verdict takes at least --minutes {minutes}."
+        return f"To find out, run again with at least --minutes {minutes}."
     if minutes > MINUTES.high:
-        return "No run of a sensible length would tell, with so much noise. Quieten the machine."
-    return (f"A run of about --minutes {minutes} would probably tell, down to differences of "
-            f"{report.SAME:.0%}; fewer cases would take less.")
+        return "With this much noise, a longer run would not help. Stop other work on the machine."
+    return (f"A run of about --minutes {minutes} would probably show any difference of "
+            f"{report.SAME:.0%} or more. With fewer cases it would take less time.")
 
 
 def sentences(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
@@ -56,23 +60,27 @@ def sentences(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
     if unknown:
         yield _longer(saved, unknown)
 
-    if scripts := [f"{own.median - 1:+.0%} for {part.name} in {label(plan, row.case)}"
-                   for row in rows for i, part in enumerate(plan.workloads[row.case.workload].parts)
-                   if (own := row.changes.get(f"script{i}")) and own.shown]:
-        yield f"The mean time of single scripts: {report.listed(scripts)}."
+    side, against = plan.headline()[-1]
+    compared = f"Compared with {against}, the {side} server's"
+    for row in rows:
+        if scripts := [f'{_change(own)} for the script "{part.name}"'
+                       for i, part in enumerate(plan.workloads[row.case.workload].parts)
+                       if (own := row.changes.get(f"script{i}")) and own.shown]:
+            yield (f"{compared} mean latency in {label(plan, row.case)} is "
+                   f"{report.listed(scripts)}.")
     count, changes = _changes(plan, rows, "reads", _READS)
     missing = any((one.miss_ratio or 0) > FEW_MISSES
                   for row in rows for one in row.sides.values())
-    yield (f"Pages read from outside the pool: {report.listed(changes)}." if changes else
-           "No case shows a change in the pages read from outside the pool." if count else
-           "The run is too short to compare reads." if missing else
-           "Next to no page was read from outside the pool.")
-    tails = {share: _changes(plan, rows, key, _LATENCY)
-             for key, share in (("p99", "1%"), ("p90", "10%"))}
-    for share, (_, changes) in tails.items():
+    misses = "miss ratio (the share of page requests not found in shared_buffers)"
+    yield (f"{compared} {misses} is {report.listed(changes)}." if changes else
+           f"No case shows a change in the {misses}." if count else
+           f"The run is too short to compare the {misses}." if missing else
+           "Nearly every page that was requested was found in shared_buffers.")
+    tails = {percent: _changes(plan, rows, f"p{percent}", _LATENCY) for percent in (99, 90)}
+    for percent, (_, changes) in tails.items():
         if changes:
-            yield f"The time of the slowest {share} of transactions: {report.listed(changes)}."
+            yield f"{compared} {percent}th-percentile latency is {report.listed(changes)}."
     if not any(changes for _, changes in tails.values()):
-        yield ("No case shows a change in the time of the slowest transactions."
+        yield ("No case shows a change in the latency of the slowest transactions."
                if any(count for count, _ in tails.values()) else
-               "The run is too short to compare the slowest transactions.")
+               "The run is too short to compare the latency of the slowest transactions.")

@@ -16,7 +16,7 @@ from . import client, sysbench, workloads
 from .machine import MB
 from .own import backup, confinement, dump, isolation
 from .plan import Own
-from .sides import Side
+from .sides import Build
 from .workloads import Workload
 
 _LOAD_SETTINGS = {"fsync": "off", "wal_level": "minimal", "max_wal_senders": "0",
@@ -142,21 +142,21 @@ def _load(install: Install, psql: Path, pgbench: Path, directory: Path, scale: i
     return Template(directory, written, cluster.database, scale, errors)
 
 
-def load(sides: Sequence[Side], pgbench: Path, scratch: Path, scale: int,
+def load(builds: Sequence[Build], pgbench: Path, scratch: Path, scale: int,
          chosen: Sequence[Workload] = (), source: Own | None = None,
          preload: str = "") -> dict[str, Template]:
-    """A template for each side, by name. The first side of a major version loads it for all.
+    """A template for each build, by name. The first build of a major version loads it for all.
 
     `preload` names libraries without which an extension cannot be used.
     """
-    installs = {side.install.major: side.install for side in reversed(sides)}
+    installs = {build.install.major: build.install for build in reversed(builds)}
     if source and not source.is_dump:
         for major in installs:
             backup.check_version(Path(source.path), major)
-    psql = sides[-1].install.program("psql")  # the baseline's may be too old for a dump
+    psql = builds[-1].install.program("psql")  # the baseline's may be too old for a dump
     loaded = {major: _load(install, psql, pgbench, scratch / f"template{major}", scale, chosen,
                            source, preload) for major, install in installs.items()}
-    return {side.name: loaded[side.install.major] for side in sides}
+    return {build.name: loaded[build.install.major] for build in builds}
 
 
 def clone(templates: Mapping[str, Template], parent: Path, link_tables: bool) -> None:

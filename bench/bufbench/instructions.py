@@ -26,12 +26,12 @@ def instructions(profile: Path) -> int:
     return int(match[1])
 
 
-def _profile(side: sides.Side, template: data.Template, pgbench: Pgbench, settings: dict[str, str],
-             transactions: int, keep: Path) -> int:
+def _profile(build: sides.Build, template: data.Template, pgbench: Pgbench,
+             settings: dict[str, str], transactions: int, keep: Path) -> int:
     """The instructions in the whole life of a fresh server's only client backend."""
     with paths.scratch_dir(template.directory.parent) as scratch:
-        data.clone({side.name: template}, scratch, link_tables=True)
-        with Cluster(side.install, scratch / side.name, settings) as cluster:
+        data.clone({build.name: template}, scratch, link_tables=True)
+        with Cluster(build.install, scratch / build.name, settings) as cluster:
             profiles = str(scratch).replace("%", "%%")
             cluster.start(wrapper=[*_CALLGRIND, f"--callgrind-out-file={profiles}/callgrind.%p"])
             with pgbench.start(cluster, workloads.find("select1"), "--random-seed=1",
@@ -61,22 +61,24 @@ def main() -> None:
         builds = run.build()
         pgbench = Pgbench(builds[-1].install.program("pgbench"), args.scale, clients=1, threads=1)
         templates = data.load(builds, pgbench.program, run.scratch, args.scale)
-        each = {side.name: 0.0 for side in builds}
+        each = {build.name: 0.0 for build in builds}
         # With one seed, the long run begins with exactly the short one, which is subtracted.
-        steps = [(side, length, sign) for side in builds
+        steps = [(build, length, sign) for build in builds
                  for length, sign in ((warmup, -1), (warmup + args.transactions, 1))]
-        for side, length, sign in run.steps(steps, lambda step: step[0].name):
-            settings = {**plan.SETTINGS, **run.settings[side.name],
+        for build, length, sign in run.steps(steps, lambda step: step[0].name):
+            settings = {**plan.SETTINGS, **run.settings[build.name],
                         "shared_buffers": f"{pool_mb}MB"}
-            each[side.name] += sign / args.transactions * _profile(
-                side, templates[side.name], pgbench, settings, length,
-                run.file.with_name(f"callgrind.{side.name}.{length}"))
+            each[build.name] += sign / args.transactions * _profile(
+                build, templates[build.name], pgbench, settings, length,
+                run.file.with_name(f"callgrind.{build.name}.{length}"))
         run.record.update(scale=args.scale, pool_mb=pool_mb, warmup=warmup, other_cpus=0,
                           transactions=args.transactions, instructions_per_transaction=each)
         rows = [[name, f"{count:,.1f}", f"{count / each[builds[0].name] - 1:+.2%}"]
                 for name, count in each.items()]
-        run.finish(each, [report.Table(title, [["side", "instructions", "change"], *rows],
-                                       "The profiles are for callgrind_annotate.")])
+        run.finish(each, [report.Table(title, [["side", "instructions", "change"], *rows], (
+            "The CPU instructions that a backend executes for one query, and the change from "
+            f"{builds[0].name}. To see them by function, run callgrind_annotate on the callgrind.* "
+            "files beside this report."))])
 
 
 if __name__ == "__main__":

@@ -86,17 +86,28 @@ def _cgroup_limits() -> Iterator[int]:
                     yield int(Path(f"/sys/fs/cgroup/{controllers}/{level}/{name}").read_text())
 
 
+def meminfo(name: str) -> int:
+    """In bytes, or as a count if the kernel gives no unit. 0 if it lacks the figure."""
+    number, *unit = (_field("/proc/meminfo", name) or "0").split()
+    return int(number) * (1024 if unit else 1)
+
+
 def available_memory() -> int:
     """In bytes, within a container's limit."""
-    return min([int(_field("/proc/meminfo", "MemAvailable").split()[0]) * 1024, *_cgroup_limits()])
+    return min([meminfo("MemAvailable"), *_cgroup_limits()])
+
+
+def shared_memory() -> int:
+    """The bytes of it that all processes use, reserved huge pages included."""
+    huge = meminfo("HugePages_Total") - meminfo("HugePages_Free")
+    return meminfo("Shmem") + huge * meminfo("Hugepagesize")
 
 
 def huge_pages() -> tuple[int, int, int]:
     """How many there are, how many are free, and their size in bytes."""
-    total, free, reserved, size = (
-        int((_field("/proc/meminfo", name) or "0").split()[0])
-        for name in ("HugePages_Total", "HugePages_Free", "HugePages_Rsvd", "Hugepagesize"))
-    return total, free - reserved, size * 1024 or 2 * MB
+    total, free, reserved, size = map(
+        meminfo, ("HugePages_Total", "HugePages_Free", "HugePages_Rsvd", "Hugepagesize"))
+    return total, free - reserved, size or 2 * MB
 
 
 def process_kb(pid: int, name: str) -> int:
@@ -159,16 +170,16 @@ def advice() -> Iterator[str]:
     if now["governor"] not in ("", "performance"):
         yield f"the CPU governor is {now['governor']}: try `cpupower frequency-set -g performance`."
     if numa_nodes() > 1 and now["numa_balancing"] not in ("", "0"):
-        yield "the kernel moves pages between nodes: try `sysctl kernel.numa_balancing=0`."
+        yield "the kernel moves memory between NUMA nodes: try `sysctl kernel.numa_balancing=0`."
     load = Load()
     time.sleep(0.2)
     if _busy(others := load.others(), len(cpus())):
-        yield f"other work takes {others:.1f} of the {len(cpus())} CPUs, and will blur the figures."
+        yield f"other work takes {others:.1f} of the {len(cpus())} CPUs, and will add noise."
 
 
 def describe() -> dict[str, object]:
     return {"cpu": _field("/proc/cpuinfo", "model name") or platform.machine(),
             "cpus": len(cpus()), "numa_nodes": numa_nodes(),
-            "memory_mb": int(_field("/proc/meminfo", "MemTotal").split()[0]) // 1024,
+            "memory_mb": meminfo("MemTotal") // MB,
             "kernel": platform.release(), "huge_pages": huge_pages()[0], **tuning(),
             "topology": {name: cpu_text(part) for name, part in topology().items()}}

@@ -19,8 +19,9 @@ from . import client, data, machine, pinning, room, stats, workloads
 from .client import Session
 from .cold.turns import ColdTurns, equal_work
 from .pgbench import Pgbench, Turns
-from .plan import Arm, Case, Plan, orders
+from .plan import Case, Plan, orders
 from .results import Block, Measurement
+from .sides import Side
 
 _WARMUP_TURNS = 2
 
@@ -78,11 +79,11 @@ class Bench:
 
     @contextlib.contextmanager
     def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Session]]:
-        writes, arms = self.plan.writes(group), self.plan.servers(group)
+        writes, sides = self.plan.writes(group), self.plan.servers(group)
         lasting = writes and self.plan.disk  # copying to a disk would take longer than the turns
-        random.shuffle(arms)
+        random.shuffle(sides)
         # A server that only tries for reserved huge pages must not take them from one that insists.
-        arms.sort(key=lambda arm: not self.plan.needs_huge_pages(arm))
+        sides.sort(key=lambda side: not self.plan.needs_huge_pages(side))
         with contextlib.ExitStack() as stack:
             if lasting:
                 parent = self.scratch / "writers"
@@ -91,19 +92,20 @@ class Bench:
             else:
                 parent = stack.enter_context(paths.scratch_dir(
                     room.check(self.plan, self.scratch) if writes else self.scratch))
-            data.clone({arm.server: self.templates[arm.build] for arm in arms
-                        if not (parent / arm.server).exists()}, parent, link_tables=not writes)
+            data.clone({side.server: self.templates[side.build] for side in sides
+                        if not (parent / side.server).exists()}, parent, link_tables=not writes)
             if writes and self.plan.durable:
                 process.run(["sync", "--file-system", parent])
             monitors = {}
-            for arm in arms:
-                cluster = stack.enter_context(Cluster(self.installs[arm.build], parent / arm.server,
-                                                      self.plan.server_settings(arm, group)))
-                cluster.database = self.templates[arm.build].database
+            for side in sides:
+                cluster = stack.enter_context(Cluster(
+                    self.installs[side.build], parent / side.server,
+                    self.plan.server_settings(side, group)))
+                cluster.database = self.templates[side.build].database
                 data.start(cluster, self.plan.own)
-                monitors[arm.server] = stack.enter_context(client.watch(cluster))
+                monitors[side.server] = stack.enter_context(client.watch(cluster))
                 if line := numa_line(cluster.log.read_text(errors="replace")):
-                    self.numa.setdefault(arm.build, line)
+                    self.numa.setdefault(side.build, line)
             yield monitors
             for one in monitors.values():
                 # A checkpoint brings to light what a reader has dirtied. A spent copy needs none.
@@ -113,31 +115,31 @@ class Bench:
 
     def _rounds(self, block: int, case: Case, monitors: Mapping[str, Session]) -> Block:
         plan = self.plan
-        arms = {arm.name: arm for arm in plan.arms_in([case])}
-        schedule = list(itertools.islice(orders(list(arms)), plan.rounds_in(block, case)))
+        sides = {side.name: side for side in plan.sides_in([case])}
+        schedule = list(itertools.islice(orders(list(sides)), plan.rounds_in(block, case)))
         pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol,
                           case.pin == "colocated" or bool(plan.disk), plan.variables)
         places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
         turns: dict[str, Turns] = {}
         seconds = (equal_work(case.duration, self.speeds[case]) if plan.disk and case in self.speeds
-                   else dict.fromkeys(arms, case.duration))
+                   else dict.fromkeys(sides, case.duration))
 
-        def switch_to(arm: Arm) -> Turns:
-            if plan.toggle and arm.toggled is not None:
-                monitors[arm.server].reload(plan.toggle, arm.toggled)
-            return turns[arm.name]
+        def switch_to(side: Side) -> Turns:
+            if plan.toggle and side.toggled is not None:
+                monitors[side.server].reload(plan.toggle, side.toggled)
+            return turns[side.name]
 
         with contextlib.ExitStack() as stack:
-            shuffled = random.sample(list(arms.values()), len(arms))
-            for arm in shuffled:
-                one = turns[arm.name] = stack.enter_context(pgbench.start_paused(
-                    monitors[arm.server], plan.workloads[case.workload],
+            shuffled = random.sample(list(sides.values()), len(sides))
+            for side in shuffled:
+                one = turns[side.name] = stack.enter_context(pgbench.start_paused(
+                    monitors[side.server], plan.workloads[case.workload],
                     ColdTurns if plan.disk else Turns))
                 if case.pin != "none":
                     pinning.apply(places, one.run.child.pid, one.backends)
-            for arm in shuffled * _WARMUP_TURNS:
-                switch_to(arm).warm_up(plan.warmup(case) / _WARMUP_TURNS
-                                       * seconds[arm.name] / case.duration)
+            for side in shuffled * _WARMUP_TURNS:
+                switch_to(side).warm_up(plan.warmup(case) / _WARMUP_TURNS
+                                        * seconds[side.name] / case.duration)
             for one in turns.values():
                 if isinstance(one, ColdTurns):
                     one.settle()
@@ -145,8 +147,8 @@ class Bench:
                          for name, one in turns.items()}
             for order in schedule:
                 for name in order:
-                    switch_to(arms[name]).take(seconds[name], processes[name],
-                                               plan.durable and plan.writes([case]))
-            sides = {name: _measurement(turns[name], case.clients) for name in arms}
-        self.speeds[case] = {name: statistics.median(side.tps) for name, side in sides.items()}
-        return Block(plan.cases.index(case), block, [list(order) for order in schedule], sides)
+                    switch_to(sides[name]).take(seconds[name], processes[name],
+                                                plan.durable and plan.writes([case]))
+            measured = {name: _measurement(turns[name], case.clients) for name in sides}
+        self.speeds[case] = {name: statistics.median(one.tps) for name, one in measured.items()}
+        return Block(plan.cases.index(case), block, [list(order) for order in schedule], measured)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence
 
 from . import machine, stats
+from .sides import Side
 from .workloads import Workload
 
 CONTROL = "control"
@@ -48,17 +49,6 @@ def orders(sides: Sequence[str]) -> Iterator[Sequence[str]]:
     every = list(itertools.permutations(sides))
     while True:
         yield from random.sample(every, len(every))
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One side of the comparison: a build, configured in one way."""
-
-    name: str
-    build: str
-    server: str  # the sides of a toggle share one, unless they write
-    settings: dict[str, str]
-    toggled: Optional[str] = None  # the value of the plan's toggle during this side's turns
 
 
 @dataclass(frozen=True)
@@ -108,7 +98,7 @@ class Disk:
 @dataclass(frozen=True)
 class Plan:
     workloads: dict[str, Workload]
-    arms: list[Arm]  # the baseline first, the control last
+    sides: list[Side]  # the baseline first, the control last
     pairs: list[list[str]]  # to compare, as the ratio of the first to the second
     cases: list[Case]
     toggle: Optional[str]
@@ -137,24 +127,25 @@ class Plan:
     def headline(self) -> list[list[str]]:
         """The pairs that the conclusion speaks of."""
         if self.ladder:
-            return [[self.pairs[-1][0], self.arms[0].name]]
+            return [[self.pairs[-1][0], self.sides[0].name]]
         return self.pairs if self.toggle else self.pairs[-1:]
 
-    def users_settings(self, arm: Arm) -> dict[str, str]:
-        return {name: value for name, value in {**self.settings, **arm.settings}.items()
+    def users_settings(self, side: Side) -> dict[str, str]:
+        return {name: value for name, value in {**self.settings, **side.settings}.items()
                 if SETTINGS.get(name) != value}
 
-    def arms_in(self, cases: Sequence[Case]) -> list[Arm]:
+    def sides_in(self, cases: Sequence[Case]) -> list[Side]:
         control = any(case.control for case in cases)
-        arms = [arm for arm in self.arms if control or arm.name != CONTROL]
+        sides = [side for side in self.sides if control or side.name != CONTROL]
         if self.toggle and self.writes(cases):
             # A side that is paused in a transaction would hold its locks against the others.
-            arms[1:] = [replace(arm, server=f"{arm.server}-{n}") for n, arm in enumerate(arms)][1:]
-        return arms
+            sides[1:] = [replace(side, server=f"{side.server}-{n}")
+                         for n, side in enumerate(sides[1:], 1)]
+        return sides
 
-    def servers(self, group: Sequence[Case]) -> list[Arm]:
-        """An arm for each server."""
-        return list({arm.server: arm for arm in self.arms_in(group)}.values())
+    def servers(self, group: Sequence[Case]) -> list[Side]:
+        """A side for each server."""
+        return list({side.server: side for side in self.sides_in(group)}.values())
 
     def writes(self, group: Sequence[Case]) -> bool:
         return self.workloads[group[0].workload].writes
@@ -167,16 +158,16 @@ class Plan:
             groups.setdefault(key, []).append(case)
         return list(groups.values())
 
-    def server_settings(self, arm: Arm, group: Sequence[Case]) -> dict[str, str]:
+    def server_settings(self, side: Side, group: Sequence[Case]) -> dict[str, str]:
         # max_connections sizes the lock table too.
-        each = len(self.arms) if self.toggle else 1
+        each = len(self.sides) if self.toggle else 1
         connections = max(case.clients * max(each, math.ceil(
             self.workloads[case.workload].locks / _LOCKS_PER_CONNECTION)) for case in group)
         return {"max_connections": str(max(100, connections + 20)), **self.settings,
-                **arm.settings, "shared_buffers": f"{group[0].pool_mb}MB"}
+                **side.settings, "shared_buffers": f"{group[0].pool_mb}MB"}
 
-    def needs_huge_pages(self, arm: Arm) -> bool:
-        return {**self.settings, **arm.settings}.get("huge_pages", "").lower() in (
+    def needs_huge_pages(self, side: Side) -> bool:
+        return {**self.settings, **side.settings}.get("huge_pages", "").lower() in (
             "on", "true", "yes", "1")
 
     def rounds_in(self, block: int, case: Case) -> int:
@@ -204,7 +195,7 @@ class Plan:
         seconds = len(self.servers(group)) * start
         for case in group:
             connect = 0.05 + case.clients * (0.001 + 0.004 / len(case.cpu_list))
-            seconds += len(self.arms_in([case])) * (connect + self.busy_seconds(block, case))
+            seconds += len(self.sides_in([case])) * (connect + self.busy_seconds(block, case))
         return seconds
 
     def fixed_seconds(self) -> float:

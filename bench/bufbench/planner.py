@@ -18,8 +18,8 @@ from . import data, machine, options, room, workloads
 from .cold import disk
 from .command import settings_of
 from .own import backup
-from .plan import CONTROL, DURABLE, SETTINGS, Arm, Case, Own, Plan, pool_mb
-from .sides import STOCK_MAJOR
+from .plan import CONTROL, DURABLE, SETTINGS, Case, Own, Plan, pool_mb
+from .sides import STOCK_MAJOR, Side
 from .workloads import Workload
 
 _FEW_CPUS = 4  # below this, where the scheduler puts things outweighs what the server does
@@ -47,24 +47,24 @@ def expected_builds(args: Namespace) -> list[str]:
     return ["patched"] if args.toggle else ["baseline" if args.baseline else "stock", "patched"]
 
 
-def _arms(args: Namespace, builds: Sequence[str]) -> list[Arm]:
+def _sides(args: Namespace, builds: Sequence[str]) -> list[Side]:
     # What is for all sides is the plan's. In a ladder, "patched" stands for every step.
     settings = settings_of(Namespace(set=[
         (build, name, value) for side, name, value in args.set or [] if side
         for build in (builds[1:] if side == "patched" and args.ladder else [side])]), builds)
-    arms = [Arm(build, build, build, settings[build]) for build in builds]
+    sides = [Side(build, build, build, settings[build]) for build in builds]
     if args.toggle:
         name, values = args.toggle
-        arms = [replace(arms[0], name=f"{name.rpartition('.')[2]}={value}", toggled=value)
-                for value in values]
+        sides = [replace(sides[0], name=f"{name.rpartition('.')[2]}={value}", toggled=value)
+                 for value in values]
     if args.control != "none":
-        server = arms[0].server if args.toggle else CONTROL
-        arms.append(replace(arms[0], name=CONTROL, server=server))
-    return arms
+        server = sides[0].server if args.toggle else CONTROL
+        sides.append(replace(sides[0], name=CONTROL, server=server))
+    return sides
 
 
-def _pairs(args: Namespace, arms: Sequence[Arm]) -> list[list[str]]:
-    names = [arm.name for arm in arms if arm.name != CONTROL]
+def _pairs(args: Namespace, sides: Sequence[Side]) -> list[list[str]]:
+    names = [side.name for side in sides if side.name != CONTROL]
     if not args.ladder and not args.toggle:
         return [[names[-1], name] for name in names[:-1]]
     neighbours = list(zip(names[2:], names[1:])) if args.ladder else []
@@ -152,8 +152,8 @@ def _workloads(args: Namespace) -> list[Workload]:
             raise Failure(f"cannot toggle {args.toggle[0]}: workload {workload.name} sets it.")
         for flag, given in ("--pin", set(args.pin or []) - {"none"}), ("--cold", disk.chosen(args)):
             if given and (workload.sysbench or workload.connect):
-                raise Failure(f"{flag} needs pgbench's lasting backends, which {workload.name} "
-                              "lacks. Leave out the one or the other.")
+                raise Failure(f"{flag} needs a pgbench workload that keeps its connections, and "
+                              f"{workload.name} is not one. Leave out the flag or the workload.")
     scripts = "".join(one.script + "".join(part.script for part in one.parts) for one in chosen)
     for name, _ in args.define or []:
         if not re.search(rf":{name}\b", scripts):
@@ -176,9 +176,9 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
     cold = disk.chosen(args)
     pools = {pool: pool if isinstance(pool, int) else pool_mb(pool, data_mb, most)
              for pool in args.pool or (["small"] if cold else ["large", "small"])}
-    arms = _arms(args, builds)
+    sides = _sides(args, builds)
     given = [*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]]
-    plan = Plan({workload.name: workload for workload in chosen}, arms, _pairs(args, arms),
+    plan = Plan({workload.name: workload for workload in chosen}, sides, _pairs(args, sides),
                 _cases(args, chosen, list(pools.values()), allowed),
                 args.toggle[0] if args.toggle else None, steps(args) if args.ladder else [],
                 scale, 0, 0,
@@ -214,7 +214,7 @@ def fitted(args: Namespace, builds: Sequence[str], allowed: list[int], known: Pl
     except room.TooSmall as shortage:
         if args.pool or plan.disk or not plan.own:
             raise
-        say(f"notice: leaving out the large pool, for {shortage}")
+        say(f"notice: leaving out the large pool. There is {shortage}")
         args.pool = ["small"]
         return fitted(args, builds, allowed, known, scratch)
     return plan
@@ -225,7 +225,7 @@ def shrink_preset(args: Namespace, scratch: Path, allowed: list[int]) -> None:
     most = _PRESET_CLIENTS_PER_CPU * max(map(len, args.cpus or [allowed]))
     if "clients" in args.shrinkable and max(args.clients) > most:
         say(f"notice: preset {args.preset} is scaled down from {max(args.clients)} clients to "
-            f"{most}, for want of CPUs.")
+            f"{most}, since the machine has too few CPUs.")
         args.clients = [min(count, most) for count in args.clients]
     if "scale" not in args.shrinkable:
         if "pool" in args.shrinkable:  # keep its share of the data
@@ -242,4 +242,4 @@ def shrink_preset(args: Namespace, scratch: Path, allowed: list[int]) -> None:
                 args.pool = [max(1, pool * args.scale // full) for pool in pools]
     if args.scale < full:
         say(f"notice: preset {args.preset} is scaled down from scale {full} to {args.scale}, "
-            "its pools in proportion, for want of memory or disk.")
+            "and its pools in proportion, since the machine has too little memory or disk.")

@@ -48,7 +48,7 @@ def _panels(titles: Sequence[str]) -> tuple[Any, list[Any]]:
 
 def _colours(plan: Plan) -> dict[str, Any]:
     """Of the sides but the control."""
-    first, *others = (arm.name for arm in plan.arms if arm.name != CONTROL)
+    first, *others = (side.name for side in plan.sides if side.name != CONTROL)
     colours = ([_ORANGE, _BLUE][-len(others):] if len(others) <= 2 else
                [matplotlib.cm.viridis(0.9 * (1 - i / len(others))) for i in range(len(others))])
     return {first: _GREY, **dict(zip(others, colours))}
@@ -65,7 +65,7 @@ def _colour(ratio: Ratio) -> str:
 
 def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
     shown = [(row, ratio) for row in rows for ratio in row.ratios if not plan.ladder
-             or ratio.side in (CONTROL, plan.pairs[-1][0]) and ratio.against == plan.arms[0].name]
+             or ratio.side in (CONTROL, plan.pairs[-1][0]) and ratio.against == plan.sides[0].name]
     figure = Figure(figsize=(9, 0.8 + 0.26 * len(shown)), constrained_layout=True)
     axes = figure.add_subplot(xlabel="ratio of tps", ylim=(len(shown) - 0.5, -0.5))
     axes.axvline(1, color="black", linewidth=0.8)
@@ -77,7 +77,8 @@ def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
     axes.set_yticklabels([_text(f"{tables.label(plan, row.case)}: {ratio.side}/{ratio.against}")
                           for row, ratio in shown])
     return Plot("Ratios", _svg(figure), "Medians with their 95% intervals. Blue is a gain, orange "
-                "a loss, and grey no difference shown. A diamond is a control.")
+                "a loss, and grey a difference that may be noise. A diamond is a control: the "
+                "same build measured twice.")
 
 
 def _clients(plan: Plan, rows: Sequence[Row]) -> Plot | None:
@@ -112,9 +113,11 @@ def _ladder(plan: Plan, rows: Sequence[Row]) -> Plot:
             if ratio.interval:
                 axes.plot([x, x], ratio.interval, color=colour)
             axes.plot(x, ratio.median, "o", color=colour, markersize=4)
-        axes.set(xlabel="patches applied", ylabel="ratio to stock", xticks=range(len(steps) + 1))
-    return Plot("The ladder", _svg(figure), "Medians with their 95% intervals. Blue is a gain over "
-                "the step before, and orange a loss. The set-up below names the patches.")
+        axes.set(xlabel="patches applied", ylabel="tps relative to stock",
+                 xticks=range(len(steps) + 1))
+    return Plot("Throughput, patch by patch", _svg(figure), "Medians with their 95% intervals. "
+                "Blue means that the last patch applied brought a gain, and orange a loss. The "
+                "set-up below names the patches.")
 
 
 def _latency(plan: Plan, rows: Sequence[Row]) -> Plot:
@@ -130,7 +133,8 @@ def _latency(plan: Plan, rows: Sequence[Row]) -> Plot:
                  xticklabels=[f"p{percent}" for percent in summary.PERCENTILES])
         axes.grid(False, axis="x")
     _legend(figure, panels[0])
-    return Plot("Latency", _svg(figure), "A percentile with too few samples has no bar.")
+    return Plot("Latency", _svg(figure), "Percentiles of the transactions' latency. A bar is "
+                "missing where too few transactions were measured.")
 
 
 def _plots(plan: Plan, rows: Sequence[Row]) -> Iterator[Plot]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import csv
 import json
-import sys
 from pathlib import Path
 from typing import Iterable, Sequence
 
@@ -17,17 +16,6 @@ from .plan import Case
 from .results import Results
 
 _CASE = ("workload", "pool_mb", "clients", "protocol", "pin", "cpus")
-
-
-def python_with(module: str) -> str | None:
-    """The distribution's packages are often for its own Python alone."""
-    return next((python for python in (sys.executable, "/usr/bin/python3")
-                 if process.succeeds([python, "-c", f"import {module}"])), None)
-
-
-def need(module: str) -> packages.Need:
-    return packages.Need(module, lambda: python_with(module) is not None,
-                         f"python3-{module}", f"python3-{module}")
 
 
 def _write_csv(file: Path, heading: Sequence[str],
@@ -63,17 +51,17 @@ def _csv(directory: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
 
 def want_plots() -> None:
     try:
-        packages.require(need("matplotlib"))
+        packages.require(packages.python_module("matplotlib"))
     except Failure as failure:  # the tables do without
         say(f"warning: the report will have no plots: {failure}")
 
 
 def _plots(file: Path) -> list[report.Plot]:
-    if python := python_with("matplotlib"):
+    if python := packages.python_with("matplotlib"):
         return [report.Plot(*plot) for plot in json.loads(process.output(
             [python, "-m", "bufbench.plots", file.absolute()],
             env={"PYTHONPATH": f"{paths.REPO / 'bench'}:{paths.REPO / 'scripts'}"}))]
-    say("report.html has no plots, for want of Matplotlib. "
+    say("report.html has no plots, since Matplotlib is not installed. "
         f"`{process.show(['bench/run.sh', 'report', file.parent])}` adds them, on any machine.")
     return []
 

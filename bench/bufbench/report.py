@@ -14,12 +14,14 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from . import stats
 
 SAME = 0.02  # an interval that stays this close to 1 shows that there is no difference to speak of
-INTERVALS = (f"~ means no difference shown, and ? no interval, which takes {stats.MIN_BLOCKS} "
-             "blocks or repetitions.")
+VERDICTS = ("The verdict gives the ratio as a change in percent, or ~ if the difference may be "
+            "noise, or ? if the run is too short to tell.")
+INTERVALS = f"{VERDICTS} A verdict needs at least {stats.MIN_BLOCKS} starts of each server."
 
 _AGREEMENT = 0.03
+# The columns that are flush left
 _WORDS = ("workload", "case", "load", "script", "side", "against", "protocol", "pin", "waits",
-          "line", "structure", "note")  # the columns that are flush left
+          "top waits", "line", "cache line", "structure", "measure", "phase", "goal", "note")
 # The policy forbids scripts and any request, whatever a name from a user might hold.
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -97,16 +99,16 @@ def disagreement(above: float, below: float, ratio: float) -> str:
     """A row's note, if its two medians do not give its median ratio."""
     if abs(above - below * ratio) <= _AGREEMENT * above:
         return ""
-    return f"unsteady: medians give {above / below:.2f}"
+    return f"unsteady: the ratio of the medians is {above / below:.2f}"
 
 
 def noted(title: str, rows: list[list[str]], note: str) -> Table:
     """Of rows that end in a disagreement(). That column is left out if it is empty."""
     if not any(row[-1] for row in rows[1:]):
         return Table(title, [row[:-1] for row in rows], note)
-    return Table(title, rows, f"{note} In an unsteady row the figures moved between rounds, so "
-                 "each side's median comes from other moments. Believe the ratio, which compares "
-                 "the sides within each round.")
+    return Table(title, rows, f"{note} In an unsteady row the figures drifted during the run, so "
+                 "dividing the two medians does not give the ratio. Trust the ratio: it compares "
+                 "measurements that were taken back to back.")
 
 
 def listed(items: Sequence[str], most: int = 6) -> str:
@@ -116,7 +118,7 @@ def listed(items: Sequence[str], most: int = 6) -> str:
 def conclude(findings: Sequence[Finding], side: str, against: str) -> Iterator[str]:
     """Where one side is faster, where slower, where the same, and where the run cannot tell."""
     def said(chosen: list[Finding]) -> str:
-        return listed([f"{one.speedup.median - 1:+.1%} in {one.label}" for one in chosen])
+        return listed([f"by {abs(one.speedup.median - 1):.1%} in {one.label}" for one in chosen])
 
     ranked = sorted(findings, key=lambda one: one.speedup.median)
     faster = [one for one in reversed(ranked) if one.shown and one.speedup.median > 1]
@@ -126,9 +128,9 @@ def conclude(findings: Sequence[Finding], side: str, against: str) -> Iterator[s
                f"cases: {said(chosen)}." if chosen else
                f"No case shows the {side} server to be {word} than {against}.")
     if same := [one.label for one in findings if one.same]:
-        yield f"They are within {SAME:.0%} of each other in {listed(same)}."
+        yield f"The two servers differ by at most {SAME:.0%} in {listed(same)}."
     if unknown := [one.label for one in findings if not one.shown and not one.same]:
-        yield f"This run cannot tell in {listed(unknown)}."
+        yield f"This run is too short or too noisy to tell which is faster in {listed(unknown)}."
 
 
 def circumstances(record: Mapping[str, Any], *command: str) -> list[str]:
@@ -210,4 +212,4 @@ def publish(file: Path, report: Report, plots: Sequence[Plot] = (), name: str = 
     page.with_suffix(".md").write_text("\n\n".join(_markdown(report)), "utf-8", "replace")
     words = ["\n".join(map(_wrapped, lines)) for lines in (report.conclusion, report.remarks)]
     print("\n" + "\n\n".join([*filter(None, words), *map(text, report.tables)]))
-    print(f"\nThe report, as {page.name} and {page.stem}.md, and every figure are in {file.parent}")
+    print(f"\nThe report ({page.name}, {page.stem}.md) and the raw figures are in {file.parent}")

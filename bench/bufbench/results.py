@@ -59,7 +59,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Build:
+class BuildInfo:
     prefix: str
     version: str
     sha256: str
@@ -71,7 +71,7 @@ class Results:
     started: str
     arguments: list[str]
     machine: dict[str, Any]
-    builds: dict[str, Build]  # the last one's pgbench drives all
+    builds: dict[str, BuildInfo]  # the last one's pgbench drives all
     numa: dict[str, str]
     plan: Plan
     blocks: list[Block]
@@ -82,6 +82,11 @@ class Results:
     @property
     def finished(self) -> bool:
         return len(self.blocks) == self.plan.blocks * len(self.plan.cases)
+
+
+def _key(kind: type, field: str) -> str:
+    """A field's name in the file."""
+    return "arms" if (kind, field) == (Plan, "sides") else field
 
 
 _fields = functools.lru_cache(None)(typing.get_type_hints)
@@ -98,9 +103,9 @@ def convert(kind: Any, value: Any, where: str) -> Any:
         return {key: convert(parts[1], item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         # A field with a default came later than the format, so older files lack it.
-        return kind(**{one.name: convert(_fields(kind)[one.name], value.get(one.name),
-                                         f"{where}.{one.name}")
-                       for one in dataclasses.fields(kind) if one.name in value
+        keys = {one: _key(kind, one.name) for one in dataclasses.fields(kind)}
+        return kind(**{one.name: convert(_fields(kind)[one.name], value.get(key), f"{where}.{key}")
+                       for one, key in keys.items() if key in value
                        or one.default is one.default_factory is dataclasses.MISSING})
     if kind in (int, float):
         if type(value) in (int, kind) and 0 <= value < 1e18:
@@ -113,13 +118,13 @@ def convert(kind: Any, value: Any, where: str) -> Any:
 def _check(saved: Results) -> None:
     """That the parts agree with each other."""
     plan = saved.plan
-    names = {arm.name for arm in plan.arms} - {CONTROL}
+    names = {side.name for side in plan.sides} - {CONTROL}
     if not (plan.cases and plan.pairs and 1 <= plan.blocks <= plan.rounds <= _MOST_ROUNDS
             and all(len(pair) == 2 and set(pair) <= names for pair in plan.pairs)
-            and all(arm.build in saved.builds for arm in plan.arms)
+            and all(side.build in saved.builds for side in plan.sides)
             and len(plan.ladder) in (0, len(names) - 1)
             and all(case.workload in plan.workloads and case.cpu_list and case.clients
-                    and (not case.control or plan.arms[-1].name == CONTROL)
+                    and (not case.control or plan.sides[-1].name == CONTROL)
                     for case in plan.cases)):
         raise ValueError(".plan contradicts itself")
     for key, kind in dict(cpu=str, cpus=int, numa_nodes=int, memory_mb=int, kernel=str).items():
@@ -128,7 +133,7 @@ def _check(saved: Results) -> None:
     for i, one in enumerate(saved.blocks):
         case = plan.cases[one.case] if one.case < len(plan.cases) else None
         if not (case and one.block < plan.blocks and (one.case, one.block) not in seen
-                and set(one.sides) == {arm.name for arm in plan.arms_in([case])}
+                and set(one.sides) == {side.name for side in plan.sides_in([case])}
                 and all(len(side.tps) == len(one.orders) > 0 and all(side.tps)
                         and side.transactions and all(map(str.isdecimal, side.latency_us))
                         for side in one.sides.values())
@@ -212,7 +217,7 @@ def shareable(value: Any, key: str = "") -> Any:
     if isinstance(value, Workload):
         value = value.without_text()
     if dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = {_key(type(value), name): item for name, item in vars(value).items()}
     if isinstance(value, dict):
         return {name: _withheld(name, item) if key in ("settings", "variables")
                 else shareable(item, name) for name, item in value.items()}

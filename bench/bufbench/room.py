@@ -50,7 +50,7 @@ def _raise_limits(plan: Plan) -> None:
     clients = max(case.clients for case in plan.cases)
     limits = [(resource.RLIMIT_NOFILE, clients + len(machine.cpus()) + 100, "open files", "-n")]
     if os.geteuid() != 0:
-        limits.append((resource.RLIMIT_NPROC, len(plan.arms) * (2 * clients + 20),
+        limits.append((resource.RLIMIT_NPROC, len(plan.sides) * (2 * clients + 20),
                        "processes", "-u"))
     for limit, needed, what, flag in limits:
         soft, hard = resource.getrlimit(limit)
@@ -77,14 +77,14 @@ def check(plan: Plan, scratch: Path, unloaded: int = 0) -> Path:
     for group in plan.groups():
         servers, pool = plan.servers(group), group[0].pool_mb * MB
         # WAL or pgbench's log, at a generous 5MB a second from each busy CPU.
-        written = len(plan.arms_in(group)) * max(
+        written = len(plan.sides_in(group)) * max(
             int(5 * MB * min(case.clients, len(case.cpu_list)) * plan.busy_seconds(0, case))
             for case in group)
         copied = len(servers) * data + written if plan.writes(group) else 0
         on_huge = sum(map(plan.needs_huge_pages, servers))
         shared = pool + pool // 25 + 64 * MB
         # A backend has page tables of its own for the pool.
-        backends = len(plan.arms_in(group)) * max(case.clients for case in group) * (
+        backends = len(plan.sides_in(group)) * max(case.clients for case in group) * (
             3 * MB + (0 if on_huge == len(servers) else pool // 512))
         memory = max(memory, backends + (len(servers) - on_huge) * shared)
         huge, logs, copies = max(huge, on_huge * shared), max(logs, written), max(copies, copied)
@@ -94,7 +94,7 @@ def check(plan: Plan, scratch: Path, unloaded: int = 0) -> Path:
     tmpfs = machine.SHARED_MEMORY
     in_memory = not (plan.durable or plan.disk) and tmpfs.is_dir() and copies + 64 * MB < min(
         shutil.disk_usage(tmpfs).free, machine.available_memory() - data - memory)
-    require_disk(scratch, unloaded + len(plan.arms) * _CATALOGS + logs
+    require_disk(scratch, unloaded + len(plan.sides) * _CATALOGS + logs
                  + (0 if in_memory else copies))
     if plan.durable and not plan.disk and process.output(
             ["stat", "-fc%T", scratch]) in ("tmpfs", "ramfs"):

@@ -1,10 +1,10 @@
-"""The servers to compare, built where need be and all with the same flags."""
+"""The sides of a comparison, and the builds that they run, all made with the same flags."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Mapping, Optional, Sequence
 
 from bufscale import files, patches, paths, process
 from bufscale.build import BuildSpec, builds_dir, ensure_build
@@ -18,7 +18,9 @@ STOCK_MAJOR = 18
 
 
 @dataclass(frozen=True)
-class Side:
+class Build:
+    """An installation of PostgreSQL."""
+
     name: str  # "baseline", "stock", "patched", or a step of the ladder such as "upto3"
     install: Install
 
@@ -32,6 +34,17 @@ class Side:
                 "sha256": self.checksum(), "configure": configure}
 
 
+@dataclass(frozen=True)
+class Side:
+    """A compared server: a build, configured in one way. Several sides may run one build."""
+
+    name: str
+    build: str
+    server: str  # the sides of a toggle may share one
+    settings: dict[str, str]
+    toggled: Optional[str] = None  # the value of the plan's toggle during this side's turns
+
+
 def _given(flag: str, directory: Path) -> Install | BuildSpec:
     if (directory / "bin/postgres").is_file():
         return Install(directory.absolute())
@@ -41,8 +54,8 @@ def _given(flag: str, directory: Path) -> Install | BuildSpec:
                   "nor a source tree (it has no configure).")
 
 
-def _side(name: str, wanted: Install | BuildSpec) -> Side:
-    return Side(name, wanted if isinstance(wanted, Install) else ensure_build(wanted).install)
+def _build(name: str, wanted: Install | BuildSpec) -> Build:
+    return Build(name, wanted if isinstance(wanted, Install) else ensure_build(wanted).install)
 
 
 def _prefix(count: int, source: Path | None) -> Install:
@@ -59,20 +72,20 @@ def _prefix(count: int, source: Path | None) -> Install:
     return Install(prefix)
 
 
-def ladder(steps: int, source: Path | None) -> list[Side]:
+def ladder(steps: int, source: Path | None) -> list[Build]:
     """Stock, and each prefix of the series."""
-    return [_side("stock", BuildSpec(patched=False, source=source)),
-            *(Side(f"upto{count}", _prefix(count, source)) for count in range(1, steps + 1))]
+    return [_build("stock", BuildSpec(patched=False, source=source)),
+            *(Build(f"upto{count}", _prefix(count, source)) for count in range(1, steps + 1))]
 
 
-def patched_side(patched: Path | None, source: Path | None, upto: int | None = None) -> Side:
+def patched_build(patched: Path | None, source: Path | None, upto: int | None = None) -> Build:
     if patched:
-        return _side("patched", _given("--patched", patched))
-    return _side("patched", _prefix(upto, source) if upto else BuildSpec(source=source))
+        return _build("patched", _given("--patched", patched))
+    return _build("patched", _prefix(upto, source) if upto else BuildSpec(source=source))
 
 
 def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
-            third: bool, upto: int | None = None) -> list[Side]:
+            third: bool, upto: int | None = None) -> list[Build]:
     """The baseline first and the patched server last.
 
     With `third`, stock 18 stands between them if the baseline is of another major version, so
@@ -80,32 +93,32 @@ def prepare(baseline: Path | None, patched: Path | None, source: Path | None,
     """
     stock = BuildSpec(patched=False, source=source)
     first = _given("--baseline", baseline) if baseline else stock
-    last = patched_side(patched, source, upto)
-    sides = [_side("baseline" if baseline else "stock", first), last]
-    if third and last.install.major == STOCK_MAJOR != sides[0].install.major:
-        sides.insert(1, _side("stock", stock))
-    for side in sides:
-        say(f"{side.name}: PostgreSQL {side.install.version} in {side.install.prefix}")
-    return sides
+    last = patched_build(patched, source, upto)
+    builds = [_build("baseline" if baseline else "stock", first), last]
+    if third and last.install.major == STOCK_MAJOR != builds[0].install.major:
+        builds.insert(1, _build("stock", stock))
+    for build in builds:
+        say(f"{build.name}: PostgreSQL {build.install.version} in {build.install.prefix}")
+    return builds
 
 
-def check_major(builds: Sequence[Side], major: int | None) -> None:
+def check_major(builds: Sequence[Build], major: int | None) -> None:
     """For a command that needs one major version."""
-    for side in builds:
-        if major and side.install.major != major:
-            raise Failure(f"{side.install.prefix} is PostgreSQL {side.install.version}, and "
+    for build in builds:
+        if major and build.install.major != major:
+            raise Failure(f"{build.install.prefix} is PostgreSQL {build.install.version}, and "
                           f"this command needs {major}.")
 
 
-def try_settings(builds: Sequence[Side], settings: Mapping[str, Mapping[str, str]],
+def try_settings(builds: Sequence[Build], settings: Mapping[str, Mapping[str, str]],
                  scratch: Path) -> None:
-    """Refuse a wrong setting now, and not after the data is loaded. `settings` is by side."""
-    for side in builds:
-        if settings[side.name]:
-            with paths.scratch_dir(scratch) as home, Cluster(side.install, home / side.name, {
-                    **settings[side.name], "huge_pages": "off"}) as cluster:
+    """Refuse a wrong setting now, and not after the data is loaded. `settings` is by build."""
+    for build in builds:
+        if settings[build.name]:
+            with paths.scratch_dir(scratch) as home, Cluster(build.install, home / build.name, {
+                    **settings[build.name], "huge_pages": "off"}) as cluster:
                 cluster.initdb()
                 cluster.start()
-                if side is builds[-1]:
+                if build is builds[-1]:
                     with Session(cluster) as session:
-                        session.check_settings(settings[side.name])
+                        session.check_settings(settings[build.name])

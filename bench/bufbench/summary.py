@@ -157,9 +157,9 @@ def summarise(saved: Results) -> list[Row]:
     plan = saved.plan
     measured = [(case, blocks) for i, case in enumerate(plan.cases)
                 if (blocks := [one.sides for one in saved.blocks if one.case == i])]
-    rows = [Row(case, {arm.name: _figures([sides[arm.name] for sides in blocks])
-                       for arm in plan.arms_in([case])}, []) for case, blocks in measured]
-    for pairs in (plan.pairs, [[CONTROL, plan.arms[0].name]]):
+    rows = [Row(case, {side.name: _figures([one[side.name] for one in blocks])
+                       for side in plan.sides_in([case])}, []) for case, blocks in measured]
+    for pairs in (plan.pairs, [[CONTROL, plan.sides[0].name]]):
         made = [(row, (side, against, [[a / b for a, b in zip(one[side].tps, one[against].tps)]
                                        for one in blocks]))
                 for row, (_, blocks) in zip(rows, measured)

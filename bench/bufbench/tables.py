@@ -24,12 +24,13 @@ def dimensions(plan: Plan, case: Case) -> dict[str, str]:
 
 def label(plan: Plan, case: Case, clients: bool = True) -> str:
     """The workload and the pool, and whatever else tells it from that workload's other cases."""
-    forms = {"clients": "{} client" + "s" * (case.clients > 1), "protocol": "{}", "pin": "pin {}",
+    forms = {"clients": "{} client" + "s" * (case.clients > 1), "protocol": "{}", "pin": "--pin {}",
              "cpus": f"CPU{'s' * (len(case.cpu_list) > 1)} {{}}"}
     kin = [other for other in plan.cases if other.workload == case.workload]
     words = [form.format(getattr(case, name)) for name, form in forms.items()
              if len({getattr(other, name) for other in kin}) > 1 and (clients or name != "clients")]
-    return f"{case.workload} ({', '.join([f'{size(case.pool_mb)} pool', *words])})"
+    mix = "the mix " * (len(plan.workloads[case.workload].parts) > 1)
+    return f"{mix}{case.workload} ({', '.join([f'{size(case.pool_mb)} pool', *words])})"
 
 
 def _percent(value: float | None) -> str:
@@ -56,8 +57,8 @@ def _side_by_side(plan: Plan, rows: Sequence[Row], sides: Sequence[str],
 
 
 def _ladder(plan: Plan, rows: Sequence[Row], sides: Sequence[str]) -> list[list[str]]:
-    return [[*dimensions(plan, plan.cases[0]), "side", "tps", "/previous", "95% interval",
-             "verdict", "/stock", "95% interval", "verdict", "note"],
+    return [[*dimensions(plan, plan.cases[0]), "side", "tps", "side/previous", "95% interval",
+             "verdict", "side/stock", "95% interval", "verdict", "note"],
             *([*dimensions(plan, row.case).values(), side, number(row.sides[side].tps),
                *(_compared(row, [(side, previous), (side, sides[0])]) if previous else [""] * 7)]
               for row in rows for previous, side in zip(["", *sides], sides))]
@@ -79,14 +80,17 @@ def _scripts(plan: Plan, rows: Sequence[Row]) -> Table:
                 *(report.ratio_cells(ratio.estimate, ratio.verdict) if ratio else ["-"] * 3),
                 report.disagreement(ours.mean_us or 0, theirs.mean_us or 0, ratio.median)
                 if ratio else "too rare to compare"])
-    return report.noted("Scripts", table, "The weights fix each script's share of the tps, so this "
-                        "compares their mean time, in microseconds: below 1 is faster.")
+    return report.noted("Scripts", table, (
+        "A mix runs its scripts in fixed proportions, so their tps all rise and fall together. "
+        "This table compares their latency instead, in microseconds. share is the script's part "
+        "of all transactions, and p99 the 99th percentile. The ratio is that of the mean latency: "
+        f"below 1, {side} is faster."))
 
 
 def _disk(plan: Plan, rows: Sequence[Row]) -> Table:
     side, against = plan.headline()[-1]
     table = [[*dimensions(plan, plan.cases[0]), *(
-        f"{name} {figure}" for figure in ("n", "p99", "kB") for name in (against, side)),
+        f"{name} {figure}" for figure in ("xacts", "p99", "kB") for name in (against, side)),
         "kB ratio"]]
     for row in rows:
         if (ours := row.sides[side].cold) and (theirs := row.sides[against].cold):
@@ -97,14 +101,15 @@ def _disk(plan: Plan, rows: Sequence[Row]) -> Table:
                 *(number(one.disk_bytes / 1024) for one in (theirs, ours)),
                 f"{ours.disk_bytes / theirs.disk_bytes:.2f}" if theirs.disk_bytes else "-"])
     return Table("Disk", table,
-                 "n is the number of measured transactions, and p99 the 99th percentile of their "
-                 "time in milliseconds. Of fewer than 100, that is the slowest. kB is what all of "
-                 "the server's processes really read from the disk, per transaction.")
+                 "xacts is the number of measured transactions. p99 is the 99th percentile of "
+                 "their latency in milliseconds; with fewer than 100 transactions it is the "
+                 "slowest one. kB is what the server read from the disk for each transaction, and "
+                 f"the kB ratio is {side}/{against}.")
 
 
 def _details(plan: Plan, rows: Sequence[Row]) -> Table:
     table = [[*dimensions(plan, plan.cases[0]), "side", *(f"p{p}" for p in PERCENTILES), "CPU",
-              "PTE kB", "misses", "round CV", "client CV", "waits"]]
+              "page tables", "misses", "round spread", "client spread", "top waits"]]
     for row in rows:
         for side, one in row.sides.items():
             waits = [f"{event} {share:.0%}" for event, share in one.waits.items() if event != "CPU"]
@@ -113,20 +118,29 @@ def _details(plan: Plan, rows: Sequence[Row]) -> Table:
                           *map(_percent, [one.miss_ratio, one.round_spread, one.client_spread]),
                           ", ".join(waits[:2])])
     return Table("Details", table,
-                 "Latency and the server's CPU time are in microseconds per transaction. CV is the "
-                 "spread (coefficient of variation) of tps between rounds and between clients. "
-                 "PTE is the size of a backend's page tables. "
-                 "Waits are shares of the samples of backends. - means no or too few samples.")
+                 "p50, p99 and p99.9 are percentiles of latency, and CPU is the server's CPU time "
+                 "for each transaction, all in microseconds. page tables is the most memory, in "
+                 "kB, that the kernel used to map one backend. misses is the share of page "
+                 "requests not found in shared_buffers. The spreads tell how much tps varied from "
+                 "round to round and from client to client (standard deviation over mean). top "
+                 "waits are the commonest wait events in pg_stat_activity, with their share of the "
+                 "backends' time. - means that there was too little to measure.")
 
 
 def tables(plan: Plan, rows: Sequence[Row]) -> list[Table]:
     """The main one first."""
-    sides = [arm.name for arm in plan.arms if arm.name != CONTROL]
+    sides = [side.name for side in plan.sides if side.name != CONTROL]
     count = len(rows) * len(plan.pairs)
-    note = (f"Figures are medians over the rounds. Each interval stands alone; the verdicts allow "
-            f"for {count} comparison(s) by Holm's method, and ~ means no difference shown.")
+    note = ("pool is the size of shared_buffers, and a side is one of the compared servers. In "
+            "each round every side runs briefly, and the figures are medians over the rounds. A "
+            f"ratio A/B above 1 means that A is faster. {report.VERDICTS}")
+    if count > 1:
+        note += (f" Among {count} comparisons one could stand out by luck, so the verdicts are "
+                 "stricter than the intervals (Holm's method).")
+    if plan.ladder:
+        note += " uptoN has the first N patches, and previous is the side in the row above."
     if any(row.ratios[0].verdict == "?" for row in rows):
-        note += f" ? means no verdict, which takes {stats.blocks_needed(count)} blocks."
+        note += f" A verdict needs at least --blocks {stats.blocks_needed(count)}."
     made = [report.noted("Throughput", _ladder(plan, rows, sides) if plan.ladder else
                          _side_by_side(plan, rows, sides, plan.pairs), note)]
     if plan.disk:
@@ -136,16 +150,17 @@ def tables(plan: Plan, rows: Sequence[Row]) -> list[Table]:
     if controls := [row for row in rows if row.case.control]:
         made.append(report.noted(
             "Control", _side_by_side(plan, controls, [sides[0], CONTROL], [[CONTROL, sides[0]]]),
-            f"The control is {sides[0]} again, so its ratio shows the noise."))
+            f"The control is {sides[0]} measured a second time. Its ratio would be 1 without "
+            "noise, so it shows how large the noise is."))
     return [*made, _details(plan, rows)]
 
 
 def numa(line: str | None, nodes: int) -> str:
     """The patched server's line, with a warning if it left several nodes unused."""
-    text = line or "The patched server logged nothing on NUMA placement."
+    text = line or "The patched server did not log whether it placed its memory on NUMA nodes."
     if nodes > 1 and not text.startswith("bufscale: NUMA placement on"):
-        text += (f"\nwarning: this host has {nodes} NUMA nodes and the patched server ran "
-                 "unplaced, so the figures do not show what placement does.")
+        text += (f"\nwarning: this host has {nodes} NUMA nodes, but the patched server did not "
+                 "place its memory on them, so the figures do not show the effect of placement.")
     return text
 
 
@@ -167,11 +182,13 @@ def _cold_remarks(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
         if max(misses) > max(FEW_MISSES, _UNEQUAL_MISSES * min(misses)):
             unequal.append(label(plan, row.case))
     if refilled:
-        yield (f"warning: in {report.listed(refilled)}, one turn read so much of the data that the "
-               "kernel's cache may have served some twice. Give more data or a shorter --duration.")
+        yield (f"warning: in {report.listed(refilled)}, a server read so much between two "
+               "flushes of the kernel's cache that some reads may have come from that cache and "
+               "not from the disk. Give more data or a shorter --duration.")
     if unequal:
-        yield (f"warning: in {report.listed(unequal)}, one side found more in its pool. If that is "
-               "because it warmed up sooner, more --blocks or a smaller --pool will even it out.")
+        yield (f"warning: in {report.listed(unequal)}, one server found more of its pages in "
+               "shared_buffers than the other, and so read less. If that is only because it warmed "
+               "up sooner, more --blocks or a smaller --pool will even it out.")
 
 
 def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
@@ -182,12 +199,12 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
                f"read took {saved.disk_read_us / 1000:.2f} ms.")
         yield from _cold_remarks(plan, rows)
     if not saved.finished:
-        yield (f"warning: the run is unfinished, with {len(saved.blocks)} of "
-               f"{plan.blocks * len(plan.cases)} blocks of its cases. --resume goes on with it.")
+        yield (f"warning: the run is unfinished: {len(saved.blocks)} of its "
+               f"{plan.blocks * len(plan.cases)} parts are measured. --resume continues it.")
     taken = sum(len(one.orders) for one in saved.blocks)
     planned = sum(plan.rounds_in(one.block, plan.cases[one.case]) for one in saved.blocks)
     if taken < planned:
-        yield f"To keep to its time, the run took {taken} of the {planned} rounds planned in all."
+        yield f"To finish on time, the run measured only {taken} of the {planned} planned rounds."
     yield from machine.disturbed(saved.other_cpus, saved.machine["cpus"])
     if saved.restore_errors:
         yield (f"warning: {saved.restore_errors} statement(s) of the dump failed, so the copy "
@@ -196,18 +213,21 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
         misses = max(side.miss_ratio or 0 for side in row.sides.values())
         if row.case.pool_mb == plan.pools.get("large") and misses > _MANY_MISSES:
             yield (f"warning: the large pool did not hold the data of {label(plan, row.case)}: "
-                   f"{misses:.0%} of its pages were read from outside. Give a larger --pool.")
+                   f"{misses:.0%} of the requested pages were not in shared_buffers. Give a "
+                   "larger --pool.")
         if row.case.pool_mb == plan.pools.get("small") and misses < FEW_MISSES:
-            yield f"The small pool held all that {label(plan, row.case)} reads."
+            yield (f"The small pool held all the data of {label(plan, row.case)}, so that case "
+                   "does not measure eviction.")
         if row.case.control and row.ratios[-1].shown:
             yield (f"warning: identical servers differed by {row.ratios[-1].verdict} in "
                    f"{label(plan, row.case)}. Distrust differences of that size.")
         latency = row.case.clients / min(side.tps for side in row.sides.values())
         if not plan.disk and latency > margins(row.case.duration)[0]:
-            yield (f"warning: in {label(plan, row.case)}, a side's last transactions ran into the "
-                   f"next turn. Give --duration {10 * latency:.2f} or more.")
+            yield (f"warning: in {label(plan, row.case)}, transactions were so slow that one "
+                   "server was still working while the next was measured. "
+                   f"Give --duration {10 * latency:.2f} or more.")
     if huge := {side for one in saved.blocks for side in one.sides if one.sides[side].huge_pages}:
-        yield f"On reserved huge pages: {', '.join(sorted(huge))}."
+        yield f"These servers ran on reserved huge pages: {', '.join(sorted(huge))}."
     yield from numa(saved.numa.get(list(saved.builds)[-1]),
                     saved.machine["numa_nodes"]).splitlines()
 
@@ -217,22 +237,23 @@ def outline(plan: Plan) -> list[str]:
         return ", ".join(map(str, dict.fromkeys(getattr(case, name) for case in plan.cases)))
 
     pools = ", ".join(dict.fromkeys(size(case.pool_mb) for case in plan.cases))
-    return [f"Sides: {', '.join(arm.name for arm in plan.arms)}",
+    return [f"Sides (the compared servers): {', '.join(side.name for side in plan.sides)}",
             f"Workloads: {values('workload')}",
             f"Data: {Path(plan.own.path).name if plan.own else f'scale {plan.scale}'}, about "
             f"{plan.megabytes:,}MB" + ", with real commits and checkpoints" * plan.durable
-            + (f", cold on {_where(plan.disk)}" if plan.disk else ""),
+            + (f", uncached, on {_where(plan.disk)}" if plan.disk else ""),
             f"Pool {pools}; clients {values('clients')}; protocol {values('protocol')}; "
             f"CPUs {values('cpus')}; pin {values('pin')}",
-            f"{len(plan.cases)} case(s) of {plan.rounds} round(s) in {plan.blocks} block(s), with "
-            f"turns of {values('duration')} s"
-            + ("; some have half the rounds" if any(c.minor for c in plan.cases) else "")]
+            f"{len(plan.cases)} case(s) of {plan.rounds} round(s), in {plan.blocks} block(s). Each "
+            f"block starts the servers afresh; in a round each runs for {values('duration')} s"
+            + (". Some cases have half as many rounds"
+               if any(c.minor for c in plan.cases) else "")]
 
 
 def setup(saved: Results) -> list[str]:
     """What it takes to repeat the run."""
     plan = saved.plan
-    settings = {"all sides": plan.settings, **{arm.name: arm.settings for arm in plan.arms}}
+    settings = {"all sides": plan.settings, **{side.name: side.settings for side in plan.sides}}
     return [*report.circumstances(vars(saved)), *outline(plan),
             *(f"{name}: {workload.title}" for name, workload in plan.workloads.items()),
             *(f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]}"

@@ -21,41 +21,42 @@ from .command import Run
 from .measure import Bench
 from .plan import Case, Plan
 from .results import Results
-from .sides import Side
+from .sides import Build
 
 
 def _outline(plan: Plan, seconds: float) -> list[str]:
     needed = plan.blocks_needed()
     return [*tables.outline(plan), f"Estimated time of the measuring: {clock(seconds)}",
-            *[f"notice: a verdict would take {needed} blocks."] * (plan.blocks < needed)]
+            *[f"notice: this run is too short to tell a difference from noise. That takes {needed} "
+              "blocks."] * (plan.blocks < needed)]
 
 
-def _build(args: Namespace) -> list[Side]:
+def _build(args: Namespace) -> list[Build]:
     if args.ladder:
         return sides.ladder(len(planner.steps(args)), args.source)
     if args.toggle:
-        return [sides.patched_side(args.patched, args.source, args.upto)]
+        return [sides.patched_build(args.patched, args.source, args.upto)]
     return sides.prepare(args.baseline, args.patched, args.source, third=True, upto=args.upto)
 
 
-def _load(plan: Plan, builds: list[Side], scratch: Path) -> Bench:
+def _load(plan: Plan, builds: list[Build], scratch: Path) -> Bench:
     pgbench = builds[-1].install.program("pgbench")
-    room.check_load(plan, scratch, len({side.install.major for side in builds}))
-    return Bench(plan, {side.name: side.install for side in builds}, pgbench, data.load(
+    room.check_load(plan, scratch, len({build.install.major for build in builds}))
+    return Bench(plan, {build.name: build.install for build in builds}, pgbench, data.load(
         builds, pgbench, scratch, plan.scale, list(plan.workloads.values()), plan.own,
         plan.settings.get("shared_preload_libraries", "")), scratch)
 
 
 def prepare(args: Namespace, first: Plan, scratch: Path,
-            major: int | None = None) -> tuple[list[Side], Bench]:
+            major: int | None = None) -> tuple[list[Build], Bench]:
     """Build and load. The size of the data and the scripts' cost settle the first plan."""
     packages.require(*(sysbench.NEED for one in first.workloads.values() if one.sysbench))
     builds, cpus = _build(args), machine.cpus()
     sides.check_major(builds, major)
-    names = [side.name for side in builds]
+    names = [build.name for build in builds]
     plan = planner.make(args, names, cpus, first)
     if args.set:
-        sides.try_settings(builds, {arm.build: plan.users_settings(arm) for arm in plan.arms},
+        sides.try_settings(builds, {side.build: plan.users_settings(side) for side in plan.sides},
                            scratch)
     bench = _load(plan, builds, scratch)
     loaded = bench.templates[names[-1]]
@@ -86,14 +87,16 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
     first = plan = planner.make(args, planner.expected_builds(args), cpus)
     room.check_load(plan, place, 1)  # what cannot fit is refused before the builds
     run.announce(*_outline(plan, plan.seconds()),
-                 *["The pools and the time will follow from the loaded data."] * bool(plan.own))
+                 *["The pool sizes and the time are estimates until the data is loaded."]
+                 * bool(plan.own))
     scratch, read_us = _scratch(run, plan)
     publish.want_plots()
     builds, bench = prepare(args, first, scratch)
     plan = bench.plan
-    if plan.cases != first.cases or plan.arms != first.arms:
+    if plan.cases != first.cases or plan.sides != first.sides:
         say("\n".join(["The plan is now:", *_outline(plan, plan.seconds())]))
-    described = {side.name: results.convert(results.Build, side.describe(), "") for side in builds}
+    described = {build.name: results.convert(results.BuildInfo, build.describe(), "")
+                 for build in builds}
     return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
                    bench.numa, plan, [], restore_errors=bench.templates[builds[-1].name].errors,
                    disk_read_us=read_us), bench
@@ -110,13 +113,13 @@ def _work(saved: Results) -> float:
     return sum(saved.plan.group_seconds(*step) for step in _pending(saved))
 
 
-def _builds(saved: Results) -> list[Side]:
+def _builds(saved: Results) -> list[Build]:
     """Provided that they are still what the run began with."""
-    builds = [Side(name, Install(Path(build.prefix))) for name, build in saved.builds.items()]
-    for side in builds:
-        if side.checksum() != saved.builds[side.name].sha256:
-            raise Failure(f"the {side.name} server in {side.install.prefix} has changed since the "
-                          "run began. Start a new run.")
+    builds = [Build(name, Install(Path(info.prefix))) for name, info in saved.builds.items()]
+    for build in builds:
+        if build.checksum() != saved.builds[build.name].sha256:
+            raise Failure(f"the {build.name} server in {build.install.prefix} has changed since "
+                          "the run began. Start a new run.")
     return builds
 
 
@@ -127,7 +130,7 @@ def _resume(run: Run, saved: Results) -> tuple[Results, Bench]:
             raise Failure(f"cannot resume {run.file}: the machine's {key} was "
                           f"{saved.machine[key]}, and is now {here[key]}.")
     if any(results.WITHHELD in given.values()
-           for given in (plan.variables, *map(plan.users_settings, plan.arms))):
+           for given in (plan.variables, *map(plan.users_settings, plan.sides))):
         raise Failure(f"cannot resume {run.file}: it does not keep the value of a setting or "
                       "variable that might be a secret. Start a new run.")
     if plan.disk:

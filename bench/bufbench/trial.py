@@ -19,15 +19,15 @@ def check_toggle(bench: Bench) -> None:
     plan = bench.plan
     assert plan.toggle
     with bench.servers([replace(plan.cases[0], pool_mb=16, control=False)]) as servers:
-        server = servers[plan.arms[0].server]
+        server = servers[plan.sides[0].server]
         context = server.ask("SELECT context FROM pg_settings "
                              f"WHERE lower(name) = {literal(plan.toggle)}")
         if context not in ("sighup", "superuser", "user"):
             raise Failure(f"--toggle {plan.toggle}: " + (
                 f"a reload does not change it. Use --set patched:{plan.toggle}=VALUE." if context
                 else "the patched server has no such setting."))
-        for arm in plan.arms:
-            server.reload(plan.toggle, arm.toggled or "")
+        for side in plan.sides:
+            server.reload(plan.toggle, side.toggled or "")
 
 
 def _milliseconds(bench: Bench, case: Case, workload: Workload) -> float:

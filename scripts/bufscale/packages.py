@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Callable
 
 from . import process
@@ -53,6 +54,23 @@ def header(name: str, apt: str, dnf: str) -> Need:
 def perl_module(name: str, apt: str, dnf: str) -> Need:
     """A Perl module."""
     return Need(name, lambda: process.succeeds(["perl", f"-M{name}", "-e1"]), apt, dnf)
+
+
+def python_with(module: str) -> str | None:
+    """A Python that has a module. The distribution's packages are often for its own alone."""
+    return next((python for python in (sys.executable, "/usr/bin/python3")
+                 if process.succeeds([python, "-c", f"import {module}"])), None)
+
+
+def python_module(name: str, dnf: str | None = None) -> Need:
+    """A module that python_with() finds."""
+    return Need(name, lambda: python_with(name) is not None, f"python3-{name}",
+                dnf or f"python3-{name}")
+
+
+def on_debian() -> bool:
+    release = Path("/etc/os-release")
+    return release.exists() and "ID=debian" in release.read_text().splitlines()
 
 
 def _install_commands(missing: list[Need], consent: Consent) -> list[list[str]]:

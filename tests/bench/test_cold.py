@@ -21,7 +21,7 @@ from bufbench import client, data, flags, workloads  # noqa: E402
 from bufbench.cold import cache, disk  # noqa: E402
 from bufbench.pgbench import Pgbench  # noqa: E402
 from bufbench.plan import Disk  # noqa: E402
-from bufbench.sides import Side  # noqa: E402
+from bufbench.sides import Build  # noqa: E402
 from bufscale import paths, process  # noqa: E402
 from bufscale.build import BuildSpec, ensure_build  # noqa: E402
 from bufscale.cluster import Cluster, children_of  # noqa: E402
@@ -188,7 +188,7 @@ class Plans(unittest.TestCase):
         cls.addClassCleanup(stack.close)
         install = ensure_build(BuildSpec(patched=False)).install
         with contextlib.redirect_stderr(io.StringIO()):
-            template = data.load([Side("one", install)], Path(),
+            template = data.load([Build("one", install)], Path(),
                                  stack.enter_context(paths.scratch_dir()), cls.SCALE,
                                  workloads.choose(list(cls.EXPECTED)))["one"]
         cls.cluster = stack.enter_context(Cluster(install, template.directory, {

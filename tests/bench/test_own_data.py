@@ -24,7 +24,7 @@ from bufbench import client, data, flags, machine, planner, workloads  # noqa: E
 from bufbench.measure import Bench  # noqa: E402
 from bufbench.own import confinement  # noqa: E402
 from bufbench.plan import Plan  # noqa: E402
-from bufbench.sides import Side  # noqa: E402
+from bufbench.sides import Build  # noqa: E402
 from bufscale import paths, process  # noqa: E402
 from bufscale.build import BuildSpec, ensure_build  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
@@ -98,7 +98,7 @@ class OwnData(unittest.TestCase):
     def loaded(self, path: Path, is_dump: bool, dbname: str | None = None) -> Iterator[Cluster]:
         """A server on the copy, without the settings that would add a second line of defence."""
         with paths.scratch_dir() as scratch, contextlib.redirect_stderr(io.StringIO()):
-            template = data.load([Side("one", self.install)], Path(), scratch, 1, [],
+            template = data.load([Build("one", self.install)], Path(), scratch, 1, [],
                                  data.own(path, is_dump, dbname))["one"]
             self.assertEqual([file for file in scratch.rglob("*") if file.is_symlink()], [])
             with Cluster(self.install, template.directory,
@@ -318,7 +318,7 @@ class Workloads(unittest.TestCase):
     def test_each_has_the_plan_that_it_is_named_for(self) -> None:
         chosen = workloads.choose(list(self.PLANS))
         with paths.scratch_dir() as scratch, contextlib.redirect_stderr(io.StringIO()):
-            template = data.load([Side("one", self.install)], Path(), scratch, 4, chosen)["one"]
+            template = data.load([Build("one", self.install)], Path(), scratch, 4, chosen)["one"]
             with Cluster(self.install, template.directory, {"fsync": "off"}) as cluster:
                 cluster.start()
                 for workload, mode in ((w, m) for w in chosen for m in ("custom", "generic")):
@@ -330,10 +330,10 @@ class Workloads(unittest.TestCase):
                         "EXPLAIN EXECUTE q(1)"))
 
     def test_durable_checkpoints_in_every_turn_and_syncs_and_the_default_does_neither(self) -> None:
-        sides = [Side(name, self.install) for name in ("stock", "patched")]
+        builds = [Build(name, self.install) for name in ("stock", "patched")]
         pgbench = self.install.program("pgbench")
         with paths.scratch_dir() as scratch, contextlib.redirect_stderr(io.StringIO()):
-            templates = data.load(sides, pgbench, scratch, 1)
+            templates = data.load(builds, pgbench, scratch, 1)
             for durable, expected in (["--durable"], "2|t|t"), ([], "0|f|f"):
                 plan = make_plan("--workload=tpcb", "--scale=1", "--pool=large", "--clients=1",
                                  "--rounds=2", "--blocks=1", "--duration=0.5", "--control=none",

@@ -43,7 +43,7 @@ def main() -> None:
     with command.Run(args, "drop") as run:
         plan.check_memory(machine.available_memory())
         run.announce(f"{plan.blocks} block(s) of {', '.join(plan.cases)}")
-        installs = {side.name: side.install for side in run.build(STOCK_MAJOR)}
+        installs = {build.name: build.install for build in run.build(STOCK_MAJOR)}
         baseline = next(iter(installs))
         say("Making the tables, and recording the WAL")
         stage = Stage(plan, installs[baseline], run.scratch)

@@ -44,7 +44,7 @@ class Plan:
         return [case for case in self.cases if applies.get(case, True)]
 
     def turns(self, sides: Sequence[str]) -> Iterator[Turn]:
-        """Rivals run back to back. Which goes first alternates, as does which pool."""
+        """The sides run back to back. Which goes first alternates, as does which pool."""
         for block in range(self.blocks):
             step = -1 if block % 2 else 1
             for full in (False, True):

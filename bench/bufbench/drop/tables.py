@@ -14,6 +14,14 @@ from .. import report, stats
 from ..report import size
 from .plan import Plan, Turn
 
+_CASES = {"drop": "create a table, insert a row and drop the table",
+          "truncate": "insert a row and truncate the table",
+          "replay": "a standby replays the creation, filling and dropping of a one-row table",
+          "replay-toast": "a standby replays the creation, filling and dropping of a one-row "
+                          "table that has a TOAST table",
+          "many": "drop many one-row tables in one statement",
+          "huge": "drop a table that fills the pool"}
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -73,5 +81,9 @@ def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> report.Tab
               report.disagreement(one.ms[baseline], one.ms["patched"], one.speedup.median)]
              for one in summaries]
     return report.noted("Dropping and truncating", rows,
-                        "Times are medians. Growth is the patched server's time over its own with "
+                        " ".join(f"{case}: {_CASES[case]}." for case in plan.cases)
+                        + " pool is the size of shared_buffers, and state tells whether it was "
+                        "first filled with another table's pages. Times are medians. speed-up is "
+                        f"{baseline}'s time divided by the patched server's. growth is how many "
+                        "times longer the patched server takes with this pool than with "
                         f"{size(plan.small_mb)}. {report.INTERVALS}")

@@ -63,14 +63,14 @@ def _replay(trace: Path, pages: array[int], pool: int,
     return tables.Replay(str(trace), len(pages), max(pages) + 1, pool, misses)
 
 
-def _with_yardsticks(plan: timing.Plan, patched: sides.Side) -> timing.Plan:
+def _with_yardsticks(plan: timing.Plan, patched: sides.Build) -> timing.Plan:
     """Install liburcu if the plan needs it. Without hints there is nothing to hold against it."""
     if not any(case.yardstick == cases.LFHT for case in plan.cases):
         return plan
     if servers.has_hints(patched.install):
         packages.require(servers.LIBURCU)
         return plan
-    say("The patched server has no hints: its lookups use dynahash, and cds_lfht is left out")
+    say("This patched server lacks the lock-free lookup, so it is not compared with cds_lfht")
     return dataclasses.replace(plan, cases=[
         dataclasses.replace(case, yardstick=None) if case.yardstick == cases.LFHT else case
         for case in plan.cases])

@@ -15,7 +15,7 @@ from bufscale.cluster import Cluster, Install
 from .. import command
 from ..client import Pipe, Session, ask, ask_all
 from ..machine import PAGE_SIZE
-from ..sides import Side
+from ..sides import Build
 
 LIBURCU = packages.header("urcu/rculfhash.h", "liburcu-dev", "userspace-rcu-devel")
 
@@ -86,9 +86,9 @@ class Server:
         return Pipe([self._home / "lfht", *map(str, [keys, *cpus])])
 
 
-def prepare(builds: Sequence[Side], scratch: Path,
+def prepare(builds: Sequence[Build], scratch: Path,
             settings: Mapping[str, Mapping[str, str]]) -> dict[str, Server]:
     packages.require(packages.program("cc", "gcc", "gcc"), packages.program("make"))
     say("Building the module for each side")
-    return {side.name: Server(side.install, scratch / side.name, settings.get(side.name, {}))
-            for side in builds}
+    return {build.name: Server(build.install, scratch / build.name, settings.get(build.name, {}))
+            for build in builds}

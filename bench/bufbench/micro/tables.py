@@ -15,8 +15,8 @@ from .timing import Round
 class Summary:
     case: str
     processes: int
-    ns: dict[str, float]  # each contender's median
-    speedups: dict[str, stats.Estimate]  # each rival's time over the patched server's
+    ns: dict[str, float]  # each side's median
+    speedups: dict[str, stats.Estimate]  # each other side's time over the patched server's
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,20 @@ def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
 
 
 def timings(summaries: Sequence[Summary], baseline: str) -> report.Table:
-    rows = [["case", "processes", "against", "its ns", "patched ns", "speed-up", "95% interval",
+    rows = [["case", "processes", "against", "other ns", "patched ns", "speed-up", "95% interval",
              "verdict", "floor ns", "note"]]
     for one in summaries:
         floor, ours = f"{one.ns[FLOOR]:,.1f}" if FLOOR in one.ns else "", one.ns["patched"]
-        for rival in sorted(one.speedups, key=lambda name: name != baseline):
-            rows.append([one.case, str(one.processes), rival, f"{one.ns[rival]:,.1f}",
-                         f"{ours:,.1f}", *report.ratio_cells(one.speedups[rival]), floor,
-                         report.disagreement(one.ns[rival], ours, one.speedups[rival].median)])
-    return report.noted("Operations", rows, "Times are medians, for one operation in one process. "
-                        + report.INTERVALS)
+        for side in sorted(one.speedups, key=lambda name: name != baseline):
+            rows.append([one.case, str(one.processes), side, f"{one.ns[side]:,.1f}",
+                         f"{ours:,.1f}", *report.ratio_cells(one.speedups[side]), floor,
+                         report.disagreement(one.ns[side], ours, one.speedups[side].median)])
+    return report.noted("Operations", rows, (
+        "Times are median nanoseconds for one operation in one process; docs/microbenchmarks.md "
+        "describes each case's operation. The patched server is compared against another server, "
+        "or against cds_lfht, liburcu's lock-free hash table. speed-up is the other's time divided "
+        "by the patched server's. floor is the time to read the same pages with no lookup, pin or "
+        f"lock, which no server can beat. {report.INTERVALS}"))
 
 
 def miss_ratios(replays: Sequence[Replay], baseline: str) -> report.Table:
@@ -72,4 +76,7 @@ def miss_ratios(replays: Sequence[Replay], baseline: str) -> report.Table:
               *(f"{one.misses[name] / one.references:.4f}" for name in names),
               *(f"{one.misses[name] / one.misses[baseline]:.3f}" for name in names[1:])]
              for one in replays]
-    return report.Table("Traces", rows, "Figures are miss ratios, from a cold start.")
+    return report.Table("Traces", rows, (
+        "The share of the trace's page requests that were not found in shared_buffers, which "
+        "began empty. Lower is better. optimum is the least that any replacement policy could "
+        "reach, if it knew all future requests."))

@@ -40,7 +40,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Round:
-    """One turn of every contender."""
+    """One turn of every side."""
 
     case: str
     processes: int
@@ -73,7 +73,7 @@ class Timer:
                                 self._rounds(block, case, sessions))
 
     def _order(self, case: Case, processes: int) -> list[str]:
-        """A random order of the contenders. Over the blocks, each comes up equally often."""
+        """A random order of the sides. Over the blocks, each comes up equally often."""
         fresh = orders([*self.servers, *filter(None, [case.yardstick])])
         return list(next(self._orders.setdefault((case.name, processes), fresh)))
 

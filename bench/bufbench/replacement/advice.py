@@ -18,9 +18,10 @@ from .. import client, command, options, report, room, sides
 from ..machine import PAGE_SIZE
 from ..micro import traces
 from ..options import ListOf, Pages, Whole
+from ..sides import Build, Side
 from . import loads, replays
 from .phases import Load
-from .plan import Case, Contender
+from .plan import Case
 from .sql import Driver
 
 MEAN_GOAL, WORST_GOAL = 0.02, 0.05
@@ -108,15 +109,17 @@ def _read_advice(session: client.Session) -> dict[int, float | None]:
 
 
 class Checker:
-    def __init__(self, contender: Contender, scratch: Path, chosen: Sequence[Case],
-                 references: Mapping[str, array[int]], args: argparse.Namespace) -> None:
-        self._contender, self._references, self._seed = contender, references, args.seed
+    def __init__(self, build: Build, settings: dict[str, str], scratch: Path,
+                 chosen: Sequence[Case], references: Mapping[str, array[int]],
+                 args: argparse.Namespace) -> None:
+        self._side = Side(build.name, build.name, build.name, settings)
+        self._references, self._seed = references, args.seed
         self._sql = {load.name: load for load in SQL
                      if any(case.part == "sql" and case.load == load.name for case in chosen)}
         if self._sql:
-            self._driver = Driver([contender.build], scratch, args.scale, list(self._sql.values()))
+            self._driver = Driver([build], scratch, args.scale, list(self._sql.values()))
         if any(case.part != "sql" for case in chosen):
-            self._replayer = replays.Replayer([contender.build], scratch, {})
+            self._replayer = replays.Replayer([build], scratch, {})
 
     def _run(self, case: Case, buffers: int) -> tuple[float, dict[int, float | None]]:
         """The miss ratio in a pool of this size, and the advice if it is the case's own."""
@@ -125,15 +128,15 @@ class Checker:
 
         if case.part == "sql":
             load = self._sql[case.load]
-            with self._driver.start(load, self._contender, buffers) as session:
+            with self._driver.start(load, self._side, buffers) as session:
                 counts = self._driver.measure(case, load, session, self._seed)
                 return counts["misses"] / (counts["misses"] + counts["hits"]), advice(session)
-        with self._replayer.start(self._contender, buffers, case.backends) as sessions:
+        with self._replayer.start(self._side, buffers, case.backends) as sessions:
             if case.part == "traces":
                 pages = self._references[case.load]
                 cut = int(_TRACE_WARM_UP * len(pages))
-                self._replayer.replay(self._contender, sessions[0], pages[:cut])
-                counts = self._replayer.replay(self._contender, sessions[0], pages[cut:])
+                self._replayer.replay(self._side, sessions[0], pages[:cut])
+                counts = self._replayer.replay(self._side, sessions[0], pages[cut:])
             else:
                 counts = replays.stream(sessions, lengthened(loads.SYNTHETIC[case.load]),
                                         case.pool_pages, self._seed)
@@ -153,7 +156,7 @@ def errors(points: Sequence[Point]) -> list[float]:
 
 def table(points: Sequence[Point]) -> report.Table:
     rows = [["load", "pool pages", "backends", *(f"x{one / _PRESENT:g}" for one in EIGHTHS),
-             "mean", "worst"]]
+             "mean error", "worst error"]]
     for case in dict.fromkeys(point.case for point in points):
         ours = [point for point in points if point.case == case]
         known = errors(ours)
@@ -163,18 +166,21 @@ def table(points: Sequence[Point]) -> report.Table:
                        for point in ours),
                      *([f"{statistics.mean(known):.3f}", f"{max(known):.3f}"] if known
                        else ["", ""])])
-    return report.Table("advice", rows, "For each multiple of the pool, the miss ratio of a "
-                        "server of that size after a warm-up, and the error of the advice that "
-                        "the pool gave at the end of its load.")
+    return report.Table("advice", rows, (
+        "The view bufscale_advice predicts the miss ratio (the share of page requests not found in "
+        "shared_buffers) for other sizes of the pool; x2 is twice the size. Each cell has the miss "
+        "ratio that a server of that size really had after a warm-up, and then the error of the "
+        "prediction: 0.100 +0.020 means that the view predicted 0.120. NULL is no prediction."))
 
 
 def conclusion(points: Sequence[Point]) -> list[str]:
     known = errors(points)
-    lines = [f"The mean error is {statistics.mean(known):.3f} (goal: {MEAN_GOAL}), and the worst "
+    lines = ["The miss ratios that bufscale_advice predicted are off by "
+             f"{statistics.mean(known):.3f} on average (goal: {MEAN_GOAL}), and at worst by "
              f"{max(known):.3f} (goal: {WORST_GOAL})."] if known else []
     if len(known) < len(points):
-        lines.append(f"{len(points) - len(known)} of {len(points)} ratios were NULL: their loads "
-                     "were too short for the pool, or bufscale.advice is off.")
+        lines.append(f"{len(points) - len(known)} of {len(points)} predictions were NULL: their "
+                     "loads were too short for a pool of this size, or bufscale.advice is off.")
     return lines
 
 
@@ -185,11 +191,10 @@ def main() -> None:
         references = {trace.name: traces.read(trace) for trace in args.trace
                       if any(case.load == trace.name for case in chosen)}
         run.announce(f"{len(chosen)} load(s), each in pools of {len(EIGHTHS)} sizes")
-        build = sides.patched_side(args.patched, args.source)
+        build = sides.patched_build(args.patched, args.source)
         settings = command.settings_of(args, [build.name])
         sides.try_settings([build], settings, run.scratch)
-        checker = Checker(Contender(build.name, build, settings[build.name]), run.scratch, chosen,
-                          references, args)
+        checker = Checker(build, settings[build.name], run.scratch, chosen, references, args)
 
         points: list[Point] = []
         run.record.update(finished=False, summary=points)

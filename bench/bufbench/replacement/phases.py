@@ -19,10 +19,10 @@ class Stream:
 
     def __str__(self) -> str:
         parameter = f", {self.parameter:g}" if self.parameter else ""
-        return ((f"{self.share} x " if self.share > 1 else "")
-                + f"{self.shape}({self.size:g}{parameter})"
-                + (f" at {self.first:g}" if self.first else "")
-                + (f" touched {self.touches} times" if self.touches > 1 else ""))
+        return (f"{self.shape}({self.size:g}{parameter})"
+                + (f" from offset {self.first:g}" if self.first else "")
+                + (f" with weight {self.share}" if self.share > 1 else "")
+                + (f" reading each page {self.touches} times" if self.touches > 1 else ""))
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Phase:
     streams: tuple[Stream, ...]
 
     def __str__(self) -> str:
-        return f"{self.length:g} of {' + '.join(map(str, self.streams))}"
+        return f"{' mixed with '.join(map(str, self.streams))}, for a length of {self.length:g}"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Load:
     warm_up: float = WARM_UP_POOLS  # the turns whose misses are not counted
 
     def __str__(self) -> str:
-        return "; ".join(map(str, self.phases))
+        return "; then ".join(map(str, self.phases))
 
     def call(self, pool: int, seed: int, backends: int) -> str:
         streams, begin = [], 0

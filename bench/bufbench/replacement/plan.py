@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
@@ -14,7 +14,7 @@ from bufscale.cli import Failure
 from .. import command, options, room, stats
 from ..machine import PAGE_SIZE
 from ..options import ListOf, OneOf, Pages, Whole
-from ..sides import Side
+from ..sides import Build, Side
 from . import loads
 
 PARTS = ("traces", "synthetic", "search", "sql", "writes")
@@ -33,15 +33,6 @@ class Case:
     load: str
     pool_pages: int
     backends: int
-
-
-@dataclass(frozen=True)
-class Contender:
-    """A build with its settings."""
-
-    name: str
-    build: Side
-    settings: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -121,12 +112,12 @@ def _check_sizes(chosen: Sequence[Case], scale: int) -> None:
                           f"{scale * _PAGES_PER_SCALE:,} pages. Raise --scale or lower --sql-pool.")
 
 
-def contenders(args: argparse.Namespace, builds: Sequence[Side]) -> list[Contender]:
+def sides(args: argparse.Namespace, builds: Sequence[Build]) -> list[Side]:
     """The baseline first."""
     settings = command.settings_of(args, [build.name for build in builds])
-    baseline, patched = (Contender(build.name, build, settings[build.name]) for build in builds)
+    baseline, patched = (Side(name, name, name, own) for name, own in settings.items())
     if not args.toggle:
         return [baseline, patched]
     name, values = args.toggle
-    return [baseline, *(Contender(f"{PATCHED}={value}", patched.build,
-                                  {**patched.settings, name: value}) for value in values)]
+    return [baseline, *(replace(patched, name=f"{PATCHED}={value}",
+                                settings={**patched.settings, name: value}) for value in values)]

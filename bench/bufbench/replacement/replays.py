@@ -11,10 +11,10 @@ from typing import Iterator, Mapping, Sequence
 
 from .. import client, machine
 from ..micro import servers
-from ..sides import Side
+from ..sides import Build, Side
 from . import loads, search
 from .phases import Load
-from .plan import Case, Contender, Counts
+from .plan import Case, Counts
 
 
 def stream(sessions: Sequence[client.Session], load: Load, pool_pages: int, seed: int) -> Counts:
@@ -26,32 +26,32 @@ def stream(sessions: Sequence[client.Session], load: Load, pool_pages: int, seed
 
 
 class Replayer:
-    def __init__(self, builds: Sequence[Side], scratch: Path,
+    def __init__(self, builds: Sequence[Build], scratch: Path,
                  traces: Mapping[str, array[int]]) -> None:
         self._servers = servers.prepare(builds, scratch, {})
         self._traces = traces
         self._loads = dict(loads.SYNTHETIC)
 
     @contextlib.contextmanager
-    def start(self, contender: Contender, pool_pages: int,
+    def start(self, side: Side, pool_pages: int,
               backends: int) -> Iterator[list[client.Session]]:
         """A fresh server, since a policy remembers what it has learnt from the last load."""
         cpus = list(itertools.islice(itertools.cycle(machine.cpus()[::-1]), backends))
-        server = self._servers[contender.build.name]
-        with server.backends(pool_pages, cpus, contender.settings) as sessions:
+        server = self._servers[side.build]
+        with server.backends(pool_pages, cpus, side.settings) as sessions:
             yield sessions
 
-    def replay(self, contender: Contender, session: client.Session, pages: array[int]) -> Counts:
+    def replay(self, side: Side, session: client.Session, pages: array[int]) -> Counts:
         return {"references": len(pages),
-                "misses": self._servers[contender.build.name].replay(session, pages)}
+                "misses": self._servers[side.build].replay(session, pages)}
 
-    def count(self, case: Case, contender: Contender, seed: int) -> Counts:
-        with self.start(contender, case.pool_pages, case.backends) as sessions:
+    def count(self, case: Case, side: Side, seed: int) -> Counts:
+        with self.start(side, case.pool_pages, case.backends) as sessions:
             if case.part == "traces":
-                return self.replay(contender, sessions[0], self._traces[case.load])
+                return self.replay(side, sessions[0], self._traces[case.load])
             return stream(sessions, self._loads[case.load], case.pool_pages, seed)
 
-    def find_worst(self, case: Case, baseline: Contender, contender: Contender, seed: int,
+    def find_worst(self, case: Case, baseline: Side, side: Side, seed: int,
                    steps: int) -> Case:
         """Climb once. count() takes the case that is returned."""
         def case_of(load: Load) -> Case:
@@ -59,8 +59,8 @@ class Replayer:
             return replace(case, load=str(load))
 
         def score(load: Load) -> float:
-            ours, theirs = (self.count(case_of(load), side, seed)["misses"]
-                            for side in (contender, baseline))
+            ours, theirs = (self.count(case_of(load), one, seed)["misses"]
+                            for one in (side, baseline))
             return search.excess(ours, theirs, case.pool_pages)
 
         return case_of(search.climb(seed, steps, score))

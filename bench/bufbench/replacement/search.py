@@ -16,12 +16,12 @@ _MOST_PHASES = 4  # with the warm-up
 _LARGEST = 20  # size of a stream
 
 
-def excess(ours: float, stock: float, pool: int) -> float:
-    """The ratio of misses, but where stock has under a poolful, one plus the extra poolfuls.
+def excess(ours: float, baseline: float, pool: int) -> float:
+    """The ratio of misses, but where the baseline has under a poolful, 1 plus the extra ones.
 
-    A plain ratio has no worst case: a load can read back just the pages that stock happens to hold.
+    A plain ratio has no worst case: a load can read back just the pages that one server holds.
     """
-    return 1 + (ours - stock) / max(stock, pool)
+    return 1 + (ours - baseline) / max(baseline, pool)
 
 
 def _between(chance: random.Random, low: float, high: float) -> float:

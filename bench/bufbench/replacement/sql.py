@@ -14,9 +14,9 @@ from .. import client, data, machine
 from ..machine import PAGE_SIZE
 from ..pgbench import Pgbench
 from ..plan import SETTINGS
-from ..sides import Side
+from ..sides import Build, Side
 from . import loads
-from .plan import Case, Contender, Counts
+from .plan import Case, Counts
 
 _CLIENTS = "backend_type = 'client backend'"
 _MEASURES = {"hits": "sum(hits)",
@@ -42,30 +42,30 @@ def _checkpoint(session: client.Session) -> None:
 
 
 class Driver:
-    def __init__(self, builds: Sequence[Side], scratch: Path, scale: int,
+    def __init__(self, builds: Sequence[Build], scratch: Path, scale: int,
                  wanted: Sequence[loads.Sql]) -> None:
         self._pgbench = builds[0].install.program("pgbench")
+        self._installs = {build.name: build.install for build in builds}
         self._scratch, self._scale = scratch, scale
         self._templates = data.load(builds, self._pgbench, scratch, scale,
                                     [load.workload() for load in wanted])
 
-    def count(self, case: Case, contender: Contender, seed: int) -> Counts:
+    def count(self, case: Case, side: Side, seed: int) -> Counts:
         load = load_of(case)
-        with self.start(load, contender, case.pool_pages) as session:
+        with self.start(load, side, case.pool_pages) as session:
             return self.measure(case, load, session, seed)
 
     @contextlib.contextmanager
-    def start(self, load: loads.Sql, contender: Contender,
+    def start(self, load: loads.Sql, side: Side,
               pool_pages: int) -> Iterator[client.Session]:
         """A fresh server, on a fresh copy of the data."""
-        template = self._templates[contender.build.name]
+        template = self._templates[side.build]
         writes = load.workload().writes
-        settings = {**SETTINGS, **load.settings, **contender.settings,
+        settings = {**SETTINGS, **load.settings, **side.settings,
                     "shared_buffers": str(pool_pages)}
         with paths.scratch_dir(self._scratch) as parent:
-            data.clone({contender.build.name: template}, parent, link_tables=not writes)
-            with Cluster(contender.build.install, parent / contender.build.name,
-                         settings) as cluster:
+            data.clone({side.build: template}, parent, link_tables=not writes)
+            with Cluster(self._installs[side.build], parent / side.build, settings) as cluster:
                 cluster.start()
                 with client.watch(cluster) as session:
                     yield session

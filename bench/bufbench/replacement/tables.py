@@ -13,15 +13,24 @@ from .plan import Case, Counts
 _MEASURES = {"traces": ("misses",), "synthetic": ("misses",), "search": ("poolfuls",),
              "sql": ("misses", "written", "tps"),
              "writes": ("backend_writes", "backend_share", "written", "tps")}
-_NOTES = {"traces": "Miss ratios, from a cold start.",
-          "synthetic": "Miss ratios, after the warm-up.",
-          "search": "Misses after the warm-up, in poolfuls. Where the baseline has under one, the "
-                    "ratio is 1 plus the extra poolfuls. The first pool of a find is that of its "
-                    "climb, and the others have another seed.",
-          "sql": "Medians. misses and written are pages; written includes a final checkpoint.",
-          "writes": "Medians. backend_writes are the victims that client backends wrote, and "
-                    "backend_share is their share of all victims. written includes a final "
-                    "checkpoint."}
+_LABELS = {"misses": "pages read", "written": "pages written",
+           "backend_writes": "pages written by backends", "backend_share": "evictions that wrote"}
+_MISS_RATIOS = "The share of page requests that were not found in shared_buffers"
+_WRITTEN = "pages written counts the writes of all processes, and a final checkpoint."
+_NOTES = {"traces": f"{_MISS_RATIOS}, which began empty. Lower is better.",
+          "synthetic": f"{_MISS_RATIOS}, after a warm-up. Lower is better. "
+                       "docs/replacement-benchmark.md describes the loads.",
+          "search": "The search looks for the loads on which the patched server does worst. The "
+                    "figures are the pages read after a warm-up, in multiples of the pool's size. "
+                    "Where the baseline's figure is below 1, the ratio is 1 plus the difference, "
+                    "so that a few extra reads do not look large. A load's first row is from the "
+                    "search itself; the others repeat it with another random seed. Below, sizes "
+                    "and lengths are multiples of the pool too, and bench/micro/streams.c defines "
+                    "the access patterns.",
+          "sql": f"Medians for a fixed number of transactions. {_WRITTEN}",
+          "writes": "Medians for a fixed number of transactions. A client backend that evicts a "
+                    "dirty page has to write it first; evictions that wrote is the share of the "
+                    f"backends' evictions in which that happened. {_WRITTEN}"}
 
 
 @dataclass(frozen=True)
@@ -86,13 +95,13 @@ def _finds(summaries: Sequence[Summary]) -> report.Table:
     finds = list(dict.fromkeys(one.case.load for one in summaries))
     ratios = [[search.excess(one.medians[side], one.medians[baseline], 1) for side in others]
               for one in summaries]
-    rows = [["find", "pool pages", baseline, *others, *(f"{side}/{baseline}" for side in others)]]
+    rows = [["load", "pool pages", baseline, *others, *(f"{side}/{baseline}" for side in others)]]
     rows += [[str(finds.index(one.case.load) + 1), f"{one.case.pool_pages:,}",
               *(f"{value:.3f}" for value in (*one.medians.values(), *row))]
              for one, row in zip(summaries, ratios)]
     rows += [["worst", *[""] * (2 + len(others)), *(f"{max(side):.3f}" for side in zip(*ratios))]]
     return report.Table("search", rows, " ".join(
-        [_NOTES["search"], *(f"Find {i} is {load}." for i, load in enumerate(finds, 1))]))
+        [_NOTES["search"], *(f"Load {i} is {load}." for i, load in enumerate(finds, 1))]))
 
 
 def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
@@ -103,8 +112,8 @@ def _intervals(summaries: Sequence[Summary]) -> list[list[str]]:
         style = ".1%" if one.measure == "backend_share" else ",.0f"
         for side, estimate in one.ratios.items():
             ours, theirs = one.medians[side], one.medians[baseline]
-            rows.append([one.case.load, one.measure, side, format(theirs, style),
-                         format(ours, style), *report.ratio_cells(estimate),
+            rows.append([one.case.load, _LABELS.get(one.measure, one.measure), side,
+                         format(theirs, style), format(ours, style), *report.ratio_cells(estimate),
                          report.disagreement(ours, theirs, estimate.median) if estimate else ""])
     return rows
 
@@ -115,4 +124,5 @@ def table(part: str, summaries: Sequence[Summary]) -> report.Table:
         return _finds(ours)
     if part in ("traces", "synthetic"):
         return report.Table(part, _miss_ratios(ours), _NOTES[part])
-    return report.noted(part, _intervals(ours), f"{_NOTES[part]} {report.INTERVALS}")
+    return report.noted(part, _intervals(ours), f"{_NOTES[part]} The ratio is this side's figure "
+                        f"divided by {next(iter(ours[0].medians))}'s. {report.INTERVALS}")

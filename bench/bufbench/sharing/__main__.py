@@ -39,7 +39,7 @@ def _countable(plan: Plan) -> Plan:
     if not cases:
         raise Failure(f"it takes {SHARERS} clients to tell which lines are shared. "
                       "Give more --clients.")
-    if any(map(plan.needs_huge_pages, plan.arms)):
+    if any(map(plan.needs_huge_pages, plan.sides)):
         raise Failure("tracing needs small memory pages. Leave out --set huge_pages.")
     return replace(plan, cases=cases)
 
@@ -54,7 +54,7 @@ def main() -> None:
         room.check_load(plan, run.scratch, 1)
         if plan.cases != whole.cases:
             say(f"notice: leaving out the cases with fewer than {SHARERS} clients.")
-        run.announce(f"Tracing {len(plan.cases)} case(s) on {len(plan.arms)} servers:",
+        run.announce(f"Tracing {len(plan.cases)} case(s) on {len(plan.sides)} servers:",
                      *(f"  {tables.label(case)}" for case in plan.cases))
         builds, bench = throughput.prepare(args, plan, run.scratch, sides.STOCK_MAJOR)
         plan = _countable(bench.plan)
@@ -62,11 +62,12 @@ def main() -> None:
 
         counts: list[tracing.Count] = []
         run.record.update(counts=counts, scale=plan.scale, ladder=plan.ladder)
-        run.record["sides"] = {side.name: {**side.describe(), "settings": plan.users_settings(arm)}
-                               for side, arm in zip(builds, plan.arms)}
-        for case, arm in run.steps([(case, arm) for case in plan.cases for arm in plan.arms],
-                                   lambda step: f"{tables.label(step[0])}: {step[1].name}"):
-            counts.append(tracing.count(bench, case, arm, modules[arm.build], args.transactions))
+        run.record["sides"] = {
+            build.name: {**build.describe(), "settings": plan.users_settings(side)}
+            for build, side in zip(builds, plan.sides)}
+        for case, side in run.steps([(case, side) for case in plan.cases for side in plan.sides],
+                                    lambda step: f"{tables.label(step[0])}: {step[1].name}"):
+            counts.append(tracing.count(bench, case, side, modules[side.build], args.transactions))
         run.record["other_cpus"] = 0  # other work disturbs no count
         summaries = [tables.summarise(one) for one in counts]
         run.finish(summaries, tables.tables(counts, args.lines, plan.ladder),

@@ -43,31 +43,33 @@ def _writes(value: float) -> str:
 
 
 def _named(line: Line | None) -> str:
-    return f"{_writes(line.writes)} ({line.name})" if line else "0"
+    return f"{_writes(line.writes)} writes per transaction ({line.name})" if line else "no writes"
 
 
 def conclusion(summaries: Sequence[Summary]) -> list[str]:
     said = []
     for case, group in itertools.groupby(summaries, lambda one: one.case):
         first, *_, last = group
-        said.append(f"In {label(case)}, the writes per transaction to the buffer manager's "
-                    f"busiest shared line are {_named(last.busiest_of_buffer_manager)} for "
-                    f"{last.side}, and {_named(first.busiest_of_buffer_manager)} for {first.side}.")
+        said.append(f"In {label(case)}, the buffer manager's most contended CPU cache line gets "
+                    f"{_named(last.busiest_of_buffer_manager)} on {last.side}, and "
+                    f"{_named(first.busiest_of_buffer_manager)} on {first.side}.")
     return said
 
 
 def _bounds(counts: Sequence[Count]) -> Table:
-    rows = [["case", "side", "reads", "line", "writes", "bound, tps"]]
+    rows = [["case", "side", "pages read", "cache line", "writes", "tps limit"]]
     for count, one in zip(counts, map(summarise, counts)):
         rows.append([label(one.case), one.side, _writes(count.reads), *(
             [one.busiest.name, _writes(one.busiest.writes),
              " to ".join(f"{float(f'{tps:.2g}'):,.0f}" for tps in one.bound_tps)]
             if one.busiest and one.bound_tps else ["none is shared", "0", "none"])])
     return Table("The busiest shared cache line", rows, (
-        "Reads of pages and writes of the line are per transaction. If each write has to fetch the "
-        "line from another core, which takes from {1} to {0} ns, no number of cores can pass the "
-        "bound. It is a prediction and no measured speed. Background processes, the contents of "
-        "pages and dynamic shared memory are not traced.").format(*MOVE_NS))
+        "A cache line is 64 bytes of memory, which only one core can write at a time. Pages read "
+        "and writes to the line are per transaction. If each write has to fetch the line from "
+        "another core, which takes from {1} to {0} ns, throughput cannot pass the tps limit, "
+        "however many cores there are. That limit is calculated, not measured. Background "
+        "processes, the contents of pages and dynamic shared memory are not traced."
+    ).format(*MOVE_NS))
 
 
 def _listed(count: Count, most: int) -> Iterator[Line]:
@@ -80,15 +82,15 @@ def _listed(count: Count, most: int) -> Iterator[Line]:
 
 
 def _lines(counts: Sequence[Count], most: int) -> Table:
-    rows = [["side", "line", "buffer manager's", "backends", "writes"]]
+    rows = [["side", "cache line", "in buffer manager", "writing backends", "writes"]]
     rows += [[count.side, line.name, "yes" if line.buffer_manager else "no", str(line.backends),
               _writes(line.writes)]
              for count in counts for line in itertools.islice(_listed(count, most), most)]
-    return Table(f"Shared lines in {label(counts[0].case)}", rows, (
+    return Table(f"Shared cache lines in {label(counts[0].case)}", rows, (
         f"Writes per transaction, over {counts[0].transactions:,} transactions, with "
         f"max_connections = {counts[-1].max_connections}. A line is shared if {SHARERS} or more "
-        "backends write it. Of lines that are alike, the busiest are listed. Tracing is slow, so "
-        "it inflates the writes of waiting for a lock, and those that a timer causes."))
+        "backends write it. Only the busiest lines of each structure are listed. Tracing slows "
+        "the server, so it overstates the writes that come from lock waits and from timers."))
 
 
 def _differ(one: float, other: float) -> bool:
@@ -96,7 +98,8 @@ def _differ(one: float, other: float) -> bool:
 
 
 def _changes(counts: Sequence[Count], ladder: Sequence[str]) -> Table:
-    rows = [["side", "structure", "busiest line before", "after", "all writes before", "after"]]
+    rows = [["side", "structure", "busiest line before", "busiest line after", "all lines before",
+             "all lines after"]]
     for step, (old, new) in enumerate(zip(counts, counts[1:])):
         changed = []
         for name in {**old.structures, **new.structures}:
@@ -107,8 +110,10 @@ def _changes(counts: Sequence[Count], ladder: Sequence[str]) -> Table:
         rows += [[ladder[step][:40] if ladder else new.side, *row]
                  for row in changed or [["no change", "", "", "", ""]]]
     return Table(f"What changes in {label(counts[0].case)}", rows, (
-        "Writes per transaction, of each side against the one before it. Structures that have no "
-        "shared line, or change by less than a quarter, are left out."))
+        "Writes per transaction to a structure in shared memory: to its busiest cache line, and to "
+        "all of its lines. After is the side in the first column, and before is the side that "
+        "precedes it. Structures that have no shared line, or change by less than a quarter, are "
+        "left out."))
 
 
 def tables(counts: Sequence[Count], most: int, ladder: Sequence[str]) -> list[Table]:

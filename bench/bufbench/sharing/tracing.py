@@ -15,8 +15,8 @@ from bufscale.cli import Failure, say
 from .. import client, command, machine, measure
 from ..client import Session
 from ..pgbench import Pgbench
-from ..plan import Arm, Case
-from ..sides import Side
+from ..plan import Case
+from ..sides import Build, Side
 from ..workloads import Workload
 from . import lines
 from .lines import Line
@@ -71,14 +71,14 @@ def check_platform() -> None:
                       "little on the machine, so take them on any x86-64 one.")
 
 
-def build_modules(builds: Sequence[Side], scratch: Path) -> dict[str, Path]:
-    """By side. The installations are only read."""
+def build_modules(builds: Sequence[Build], scratch: Path) -> dict[str, Path]:
+    """By build. The installations are only read."""
     packages.require(packages.program("cc", "gcc", "gcc"), packages.program("make"))
     say("Building the module for each side")
-    homes = {side.name: scratch / f"module-{side.name}" for side in builds}
-    for side in builds:
-        command.copy_module("sharing", homes[side.name])
-        command.make(side.install, homes[side.name], "all")
+    homes = {build.name: scratch / f"module-{build.name}" for build in builds}
+    for build in builds:
+        command.copy_module("sharing", homes[build.name])
+        command.make(build.install, homes[build.name], "all")
     return {name: home / "bufsharing.so" for name, home in homes.items()}
 
 
@@ -124,19 +124,20 @@ def _structures(found: Sequence[Line], counts: dict[int, list[int]],
     return structures
 
 
-def count(bench: measure.Bench, case: Case, arm: Arm, module: Path, wanted: int | None) -> Count:
+def count(bench: measure.Bench, case: Case, side: Side, module: Path, wanted: int | None) -> Count:
     """Trace about `wanted` transactions, on a server of their own."""
     workload = bench.plan.workloads[case.workload]
-    preloaded = bench.plan.users_settings(arm).get("shared_preload_libraries")
-    arm = replace(arm, settings={**arm.settings, "huge_pages": "off", "shared_preload_libraries":
-                                 ",".join(filter(None, [preloaded, f'"{module}"']))})
-    bench = replace(bench, plan=replace(bench.plan, arms=[arm], cases=[case]))
+    preloaded = bench.plan.users_settings(side).get("shared_preload_libraries")
+    side = replace(side, settings={
+        **side.settings, "huge_pages": "off",
+        "shared_preload_libraries": ",".join(filter(None, [preloaded, f'"{module}"']))})
+    bench = replace(bench, plan=replace(bench.plan, sides=[side], cases=[case]))
     pgbench = Pgbench(bench.pgbench, bench.plan.scale, case.clients, case.threads, case.protocol,
                       variables=bench.plan.variables)
     each = math.ceil((wanted or _TRACED_MS / workload.milliseconds) / case.clients)
     settling = 0 if workload.connect else math.ceil(_SETTLING_MS / workload.milliseconds)
     with machine.pinned(case.cpu_list), bench.servers([case]) as monitors:
-        monitor = monitors[arm.server]
+        monitor = monitors[side.server]
         output = monitor.cluster.datadir / "sharing"
         shutil.rmtree(output, ignore_errors=True)  # the user's cluster may have anything
         output.mkdir()
@@ -156,7 +157,7 @@ def count(bench: measure.Bench, case: Case, arm: Arm, module: Path, wanted: int 
             connections = int(session.ask("SHOW max_connections"))
     shared = [line for line in found if line.writes]
     leaders = {line.structure: line for line in reversed(shared)}
-    return Count(case, arm.name, connections, transactions, reads,
+    return Count(case, side.name, connections, transactions, reads,
                  [line for i, line in enumerate(shared)
                   if i < MOST_LINES or leaders[line.structure] is line],
                  _structures(found, counts, transactions))
