@@ -49,6 +49,7 @@ class BuildSpec:
     tree: Path | None = None  # build this tree as it stands, instead of source and patches
     name: str | None = None  # builds that differ only in `upto` share the slot of this name
     extra_patches: Sequence[Path] = ()  # applied last; such a build needs a `name` of its own
+    install: bool = True  # without, only build/ is of use, as for `make check`
 
 
 @dataclass(frozen=True)
@@ -227,7 +228,7 @@ def _configure(build: Build) -> None:
     mirrored.write_text(names_state)
 
 
-def _compile_and_install(build: Build, modules: Sequence[str]) -> None:
+def _compile_and_install(build: Build, modules: Sequence[str], install: bool) -> None:
     jobs = f"-sj{len(os.sched_getaffinity(0))}"
     steps = [(".", "world-bin", "install-world-bin")]
     steps += [(module, "all", "install") for module in modules
@@ -235,9 +236,12 @@ def _compile_and_install(build: Build, modules: Sequence[str]) -> None:
     stage, install_log = build.slot / "stage", build.slot / "install.log"
     build.compile_log.unlink(missing_ok=True)
     install_log.unlink(missing_ok=True)
-    _fresh_server_dir(stage)
-    for directory, compile_target, install_target in steps:
+    for directory, compile_target, _ in steps:
         build.make(jobs, "-C", directory, compile_target, log=build.compile_log)
+    if not install:
+        return
+    _fresh_server_dir(stage)
+    for directory, _, install_target in steps:
         build.make(jobs, "-C", directory, install_target, f"DESTDIR={stage}", log=install_log)
     _install(Path(f"{stage}{_CONFIGURED_PREFIX}"), build.slot / "install")
     shutil.rmtree(stage)
@@ -297,8 +301,8 @@ def ensure_build(spec: BuildSpec, consent: packages.Consent = packages.Consent.P
     build = Build(slot, Install(prefix), flags, files.digest([key, wanted.state]))
     with paths.locked(slot / "lock"):
         built = slot / "built"
-        if files.read_stamp(built) != build.identity or not (
-                build.build_dir.exists() and (slot / "install/bin/postgres").exists()):
+        if files.read_stamp(built) != build.identity or not build.build_dir.exists() or (
+                spec.install and not (slot / "install/bin/postgres").exists()):
             built.unlink(missing_ok=True)
             say(f"Building {label} in {slot}"
                 + ("" if build.build_dir.exists() else " (the first time takes minutes)"))
@@ -307,7 +311,7 @@ def ensure_build(spec: BuildSpec, consent: packages.Consent = packages.Consent.P
                 _sync_source(build, wanted)
                 _configure(build)
             with working(lambda: _progress(build)):
-                _compile_and_install(build, _TEST_MODULES if spec.assertions else ())
+                _compile_and_install(build, _TEST_MODULES if spec.assertions else (), spec.install)
             built.write_text(build.identity)
             say(f"Built {label} in {time.monotonic() - started:.0f} s")
         if spec.prefix:

@@ -41,8 +41,7 @@ def obstacle() -> str | None:
     """Why this machine cannot run the guest, if it cannot."""
     if platform.machine() != "x86_64":
         return "the NUMA guest runs this machine's programs, and emulates only x86-64"
-    release = Path("/etc/os-release")
-    if not (release.exists() and "ID=debian" in release.read_text().splitlines()):
+    if not packages.on_debian():
         return "the NUMA guest takes its kernel from Debian's packages, and this is not Debian"
     return None
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Sequence
 
 from .. import patches, paths, process
-from . import lint, package, postgres, programs, roots, runner, stamps, switch
+from . import lint, package, postgres, programs, roots, runner, skips, stamps, switch
 from .runner import FAILED, PASSED, SKIPPED, Stage
 
 _SHORT_TORTURE = ("--minutes=1", "--seed=1")
@@ -25,12 +25,13 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               lint.check, lint.prepare),
         Stage("series", "patches/ applies, and agrees with src/ and contrib/", 5,
               programs.series, postgres.prepare),
-        Stage("scripts", "the tests of scripts/ and bench/", 20,
-              programs.scripts, programs.prepare_guest),
         Stage("lookup", "the lock-free lookup: properties, a threaded stress test, a spin model",
               15, programs.lookup, programs.prepare_lookup),
         Stage("build", "the assertion build draws no compiler warning", 20,
               postgres.compiles, postgres.prepare),
+        # After a build, since some of these tests need a server and build none.
+        Stage("scripts", "the tests of scripts/ and bench/", 20,
+              programs.scripts, programs.prepare_scripts),
         Stage("layout", "the code forms layers, and the patches are small and stand in order", 20,
               programs.layout, postgres.prepare),
         Stage("promises", "what earlier releases offered and stored still works", 20,
@@ -44,14 +45,14 @@ def _default_stages(torture_flags: Sequence[str], torture_minutes: float) -> lis
               postgres.read_ahead, postgres.prepare),
         Stage("ours", "the series' regression and TAP tests", 25, postgres.ours, postgres.prepare),
         Stage("numa", "placement, in a guest with four nodes", 25,
-              partial(programs.numa, "short"), programs.prepare_guest),
+              partial(programs.numa, "short"), programs.prepare_numa),
         Stage("torture", "concurrent load and faults on a tiny pool", 25 + torture_minutes,
               partial(programs.torture, torture_flags), programs.prepare_torture,
-              notes=r"^(Skipping|Rounds|Transactions|Torture passed)"),
+              notes=r"^(Rounds|Transactions|Torture passed)"),
         Stage("dropin", "stock and patched share data, WAL and extension binaries", 30,
               programs.dropin, programs.prepare_dropin),
         Stage("bench", "a smoke run of bench/run.sh", 30, programs.bench,
-              programs.prepare_lookup),
+              programs.prepare_bench),
     ]
 
 
@@ -69,8 +70,9 @@ def _full_stages(force: bool) -> list[Stage]:
               postgres.sanitizers, postgres.prepare),
     ]
     numa = Stage("numa-long", "placement, pinning and refused calls, in guests of four shapes", 60,
-                 partial(programs.numa, "long"), programs.prepare_guest)
-    numa_code = [*paths.REPO.glob("tests/numa/*.py"), *paths.REPO.glob("scripts/bufscale/guest*")]
+                 partial(programs.numa, "long"), programs.prepare_numa)
+    numa_code = [*paths.REPO.glob("tests/numa/*.py"), paths.REPO / "tests/database.py",
+                 *paths.REPO.glob("scripts/bufscale/guest*")]
     debs = [
         Stage("package-install", "the .deb in a fresh root: install, serve, extend, remove", 45,
               package.trial, package.prepare, "package"),
@@ -82,12 +84,32 @@ def _full_stages(force: bool) -> list[Stage]:
     # The longest prefix is the whole series, which build, regress and ours cover.
     return [stamps.once(stage, force) for stage in whole] + [
         stamps.once(numa, force, code=numa_code), *debs] + [
-        stamps.once(Stage(f"prefix-{n}", f"up to patch {n}: no warning, make check, our tests", 30,
+        stamps.once(Stage(f"prefix-{n}", f"up to patch {n}: no warning, make check, its tests", 30,
                           partial(postgres.prefix, n), postgres.prepare, "prefixes"), force, n)
         for n in range(1, len(patches.patch_files()))]
 
 
-def run_stages(stages: Sequence[Stage], logs: Path) -> int:
+def _judge(stage: Stage, outcome: str, log: Path, strict: bool) -> tuple[str, list[str]]:
+    """The outcome once the skips are counted, and the lines to show under it."""
+    whole_log = f"The whole log is {log}"
+    if outcome == FAILED:
+        return FAILED, [*process.tail(log, 50).splitlines(), whole_log]
+    text = log.read_text(errors="replace")
+    skipped = ([skips.Skipped(stage.name, process.tail(log, 1))] if outcome == SKIPPED
+               else list(dict.fromkeys(skips.in_log(stage.name, text))))
+    if strict and (refused := [one for one in skipped if not one.allowed]):
+        stamps.forget(stage.name)
+        return FAILED, [*(f"skipped {one.test}: {one.reason}" for one in refused),
+                        "--strict allows only the skips in scripts/bufscale/stages/skips.py.",
+                        whole_log]
+    if outcome == SKIPPED:
+        return SKIPPED, [skipped[0].reason]
+    return PASSED, [*(f"skipped {one.test}: {one.reason}" for one in skipped),
+                    *(line for line in text.splitlines()
+                      if stage.notes and re.search(stage.notes, line))]
+
+
+def run_stages(stages: Sequence[Stage], logs: Path, strict: bool = False) -> int:
     """Run every stage, whatever became of the others, and return the exit status."""
     for prepare in dict.fromkeys(stage.prepare for stage in stages):
         prepare()
@@ -97,17 +119,10 @@ def run_stages(stages: Sequence[Stage], logs: Path) -> int:
     for stage in stages:
         log, started = logs / f"{stage.name}.log", time.monotonic()
         print(f"{stage.name:16}", end="", flush=True)
-        outcome = runner.run(stage, log)
+        outcome, details = _judge(stage, runner.run(stage, log), log, strict)
         counts[outcome] += 1
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
         print(f"{'FAILED' if outcome == FAILED else outcome:8}{minutes:3}:{seconds:02}")
-        if outcome == PASSED:
-            details = [line for line in log.read_text(errors="replace").splitlines()
-                       if re.search(stage.notes, line)]
-        elif outcome == SKIPPED:
-            details = [process.tail(log, 1)]
-        else:
-            details = [*process.tail(log, 50).splitlines(), f"The whole log is {log}"]
         for line in details:
             print(f"    {line}")
     print(", ".join(f"{counts[outcome]} {outcome}" for outcome in (PASSED, FAILED, SKIPPED)))
@@ -122,6 +137,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="show the stages")
     add("--full", action="store_true", help="run the long stages too")
     add("--force", action="store_true", help="run a long stage that has passed on the same tree")
+    add("--strict", action="store_true",
+        help="fail a stage that skips a test, unless stages/skips.py allows that skip, as in CI")
     add("--fix", action="store_true",
         help="lint: instead of checking, apply pgindent to the C files that the work tree "
              "postgres/ adds to PostgreSQL, and to those under tests/")
@@ -169,4 +186,4 @@ def main() -> int:
             parser.error("--fix goes with the lint stage alone")
         lint.fix()
         return 0
-    return run_stages(list(chosen.values()), paths.REPO / "results/test")
+    return run_stages(list(chosen.values()), paths.REPO / "results/test", args.strict)

@@ -11,17 +11,20 @@ import time
 from pathlib import Path
 from typing import Iterable
 
-from .. import build, packages, paths, process, source
+from .. import build, packages, patches, paths, process, source
 from ..build import Build, BuildSpec
 from ..cli import Failure, say
 from .runner import call
 
 # Variants keep these compiler flags where they can, so that ccache has most of their objects.
 ASSERTIONS = BuildSpec(assertions=True)
+# Debug symbols would slow every compilation, link and copy of dozens of builds.
+_PREFIXES = dataclasses.replace(ASSERTIONS, cflags=("-g0",), name="prefixes", install=False)
 
 _OURS = ("contrib/bufscale", "src/test/modules/test_bufscale",
          "src/test/modules/test_page_checksum", "src/test/modules/test_tag_hash")
 _JOBS = min(len(os.sched_getaffinity(0)), 8)
+PROVE_FLAGS = "-j2 --timer --directives"  # the last shows each skipped assertion
 
 _MESON_OPTIONS = ("--auto-features=disabled", "-Doptimization=0", "-Ddebug=false", "-Dwerror=true",
                   "-Dcassert=true", "-Dlibnuma=enabled", "-Dtap_tests=enabled",
@@ -64,7 +67,7 @@ def _check(built: Build, *arguments: str) -> None:
     with paths.locked(built.slot / "check.lock"):
         started = time.time()
         try:
-            call(["make", "-s", f"-j{_JOBS}", "PROVE_FLAGS=-j2 --timer", *arguments],
+            call(["make", "-s", f"-j{_JOBS}", f"PROVE_FLAGS={PROVE_FLAGS}", *arguments],
                  cwd=built.build_dir, env=built.env, as_server=True)
         except Failure:
             for diffs in built.build_dir.rglob("regression.diffs"):
@@ -123,12 +126,30 @@ def no_libnuma() -> None:
     _check_ours(built)
 
 
+def tests_of(patch: Path, tree: Path) -> dict[str, list[str]]:
+    """By directory, the variables that limit `make check` to the tests that a patch touches."""
+    touched = [Path(name) for name in sorted(patches.touched([patch])) if (tree / name).exists()]
+    chosen = {}
+    for directory in _OURS:
+        inside = [path.relative_to(directory) for path in touched if path.is_relative_to(directory)]
+        tap = " ".join(str(path) for path in inside if path.match("t/*.pl"))
+        sql = any(path.parts[0] in ("sql", "expected") for path in inside)
+        if tap or sql:
+            chosen[directory] = [f"PROVE_TESTS={tap}" if tap else "TAP_TESTS=",
+                                 *([] if sql else ["REGRESS="])]
+    return chosen
+
+
 def prefix(length: int) -> None:
     # All prefixes take turns in one slot, so each recompiles only what its last patch touches.
     with paths.locked(build.builds_dir() / "prefixes.lock"):
-        built = _clean_build(dataclasses.replace(ASSERTIONS, upto=length, name="prefixes"))
+        built = _clean_build(dataclasses.replace(_PREFIXES, upto=length))
         _check(built, "check")
-        _check_ours(built, [name for name in _OURS if (built.source_dir / name).is_dir()])
+        last = patches.patch_files()[length - 1]
+        for directory, variables in tests_of(last, built.source_dir).items():
+            # Add to the temporary installation of `make check`, instead of making it again.
+            _check(built, "-C", directory, "checkprep")
+            _check(built, "-C", directory, "check", "NO_TEMP_INSTALL=1", *variables)
 
 
 def sanitizers() -> None:
@@ -167,6 +188,9 @@ def meson() -> None:
             raise Failure(f"no meson.build lists the tests {', '.join(missing)}.")
         call(["meson", "test", "--print-errorlogs", f"--num-processes={_JOBS}", "--suite=setup",
               *suites], **options)
+        for log in directory.glob("testrun/*/*/log/regress_log_*"):  # meson tells no skip's reason
+            for reason in re.findall(r"(?i)\d # skip (.*)", log.read_text(errors="replace")):
+                say(f"{log.parents[1].name}.pl .. skipped: {reason}")
 
 
 def _meson_names(tree: Path) -> Iterable[str]:

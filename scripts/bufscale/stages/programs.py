@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import sys
 from typing import Sequence
 
@@ -14,6 +15,12 @@ from .runner import Skip, call
 _PYTHONPATH = f"{REPO / 'scripts'}:{REPO / 'tests'}"
 LOOKUP_NEEDS = (packages.program("spin"),
                 packages.header("urcu/rculfhash.h", "liburcu-dev", "userspace-rcu-devel"))
+PSYCOPG = packages.python_module("psycopg", "python3-psycopg3")
+_NEON_NEEDS = (
+    packages.program("qemu-aarch64", "qemu-user"),
+    packages.Need("a C compiler for Arm", lambda: process.succeeds(
+        ["aarch64-linux-gnu-gcc", "-E", "-"], input="#include <stdio.h>\n"),
+        "gcc-aarch64-linux-gnu libc6-dev-arm64-cross", ""))
 
 
 def _unittest(directory: str) -> process.Command:
@@ -22,15 +29,28 @@ def _unittest(directory: str) -> process.Command:
     return [sys.executable, "-m", "unittest", "discover", "-v", "-s", REPO / directory]
 
 
-def prepare_guest() -> None:
+def _prepare_guest() -> None:
     postgres.prepare()
     if not guest_image.obstacle():
         packages.require(*guest_image.NEEDS, packages.program("numactl"))
 
 
+def prepare_scripts() -> None:
+    _prepare_guest()
+    packages.require(packages.program("zstd"))
+    if packages.on_debian():  # Ubuntu's Chromium is a snap, which cannot read the tests' files
+        packages.require(packages.program("chromium"),
+                         packages.program("dpkg-shlibdeps", "dpkg-dev"))
+
+
+def prepare_numa() -> None:
+    _prepare_guest()
+    packages.require(PSYCOPG)
+
+
 def prepare_torture() -> None:
     postgres.prepare()
-    packages.require(packages.program("gdb"))
+    packages.require(packages.program("gdb"), PSYCOPG)
 
 
 def prepare_dropin() -> None:
@@ -41,6 +61,13 @@ def prepare_dropin() -> None:
 def prepare_lookup() -> None:
     postgres.prepare()
     packages.require(*LOOKUP_NEEDS)
+    if packages.on_debian() and platform.machine() == "x86_64":
+        packages.require(*_NEON_NEEDS)
+
+
+def prepare_bench() -> None:
+    postgres.prepare()
+    packages.require(*LOOKUP_NEEDS, packages.program("sysbench"))
 
 
 def series() -> None:
@@ -90,3 +117,5 @@ def bench() -> None:
         (scratch / "loop.lis").write_text("0 100 0 0\n" * 3)
         call([REPO / "bench/run.sh", "micro", "--case=*", "--pool=16MB", "--blocks=1", "--rounds=1",
               "--trace", scratch / "loop.lis", "--trace-pools=64", "--out", scratch / "micro"])
+        call([REPO / "bench/run.sh", "resize", "--case=hot-set", "--pool=256MB",
+              "--out", scratch / "resize"])

@@ -41,7 +41,7 @@ class Stage:
     action: Callable[[], None]
     prepare: Callable[[], None] = lambda: None
     group: str = ""  # a second name, which selects several stages
-    notes: str = r"\.\.\. skipped "  # matches the lines of the log to show though it passed
+    notes: str = ""  # matches the lines of the log to show though it passed
 
 
 def call(command: process.Command, **options: Any) -> None:

@@ -24,6 +24,12 @@ def _stamp(name: str, upto: int | None, code: Sequence[Path]) -> Path:
     return paths.cache_dir() / "passed" / f"{name}-{key[:16]}"
 
 
+def forget(name: str) -> None:
+    """Take back a stage's passes, so that it runs again."""
+    for stamp in paths.cache_dir().glob(f"passed/{name}-*"):
+        stamp.unlink()
+
+
 def once(stage: Stage, force: bool, upto: int | None = None, code: Sequence[Path] = ()) -> Stage:
     """A stage that is skipped if it has passed with the same first `upto` patches.
 
