@@ -45,6 +45,22 @@ check:
 """
 
 
+def run_with_psycopg() -> None:
+    """If our Python lacks psycopg, install it and start this program under one that has it."""
+    from bufscale import cli, packages
+    from bufscale.stages.programs import PSYCOPG
+
+    def start_again() -> None:
+        packages.require(PSYCOPG)
+        python = str(packages.python_with("psycopg"))
+        os.execv(python, [python, *sys.argv])
+
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        cli.run_main(start_again)
+
+
 def write_files(root: Path, contents: Mapping[str, str]) -> None:
     """Write text files; those that start with #! become executable."""
     for name, text in contents.items():

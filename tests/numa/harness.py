@@ -15,7 +15,7 @@ from typing import Callable
 import kernel
 from bufscale import process
 from bufscale.cli import Failure
-from bufscale.cluster import Cluster, Install
+from bufscale.cluster import SUPERUSER, Cluster, Install
 from session import Session
 
 KB, MB, GB = 2**10, 2**20, 2**30
@@ -91,8 +91,8 @@ class Case(unittest.TestCase):
         self.addCleanup(self.server.stop)
         kernel.reserve_huge_pages(page_size, pages)
 
-    def connect(self, *user: str) -> Session:
-        session = Session(self.server, *user)
+    def connect(self, user: str = SUPERUSER) -> Session:
+        session = Session(self.server, user=user)
         self.addCleanup(session.close)
         return session
 

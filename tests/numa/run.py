@@ -13,6 +13,9 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 import support  # noqa: E402
+
+support.run_with_psycopg()
+
 import harness  # noqa: E402
 from bufscale import guest, paths  # noqa: E402
 from bufscale.build import BuildSpec, ensure_build  # noqa: E402
@@ -64,7 +67,7 @@ def main() -> int:
         parser.error("no test matches; there are:\n" + "\n".join(test.id() for test in found))
 
     install = Install(args.prefix) if args.prefix else ensure_build(ASSERTIONS).install
-    env = {"PYTHONPATH": f"{support.REPO / 'scripts'}:{HERE}",
+    env = {"PYTHONPATH": f"{support.REPO / 'scripts'}:{HERE}:{HERE.parent}",
            "BUFSCALE_PREFIX": install.prefix.absolute()}
     if any(test.needs_stock for test in tests):
         stock = (Install(args.stock_prefix) if args.stock_prefix

@@ -6,8 +6,8 @@ import os
 
 import harness
 import kernel
+from database import ServerError
 from harness import MB, refusing
-from session import ServerError
 
 ALL = [0, 1, 2, 3]
 MEMBIND = ("numactl", "--membind=1,3")

@@ -10,8 +10,9 @@ from pathlib import Path
 import harness
 import kernel
 from bufscale.cluster import Install
+from database import ServerError
 from harness import BLOCK, read_blocks
-from session import ServerError, Session
+from session import Session
 
 ALL = [0, 1, 2, 3]  # in a guest with a CPU per node, the CPUs' numbers too
 INTERLEAVE = ("numactl", "--interleave=all")

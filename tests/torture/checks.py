@@ -8,9 +8,9 @@ from typing import AbstractSet
 from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
+from database import Connection, ServerError
 
 from . import errors
-from .libpq import Connection, ServerError
 from .schema import ACCOUNTS, OPENING_BALANCE, PAD, TOTAL
 
 

@@ -13,9 +13,9 @@ from typing import Callable, Collection, Sequence
 
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
+from database import Connection, ServerError
 
 from . import errors
-from .libpq import Connection, ServerError
 
 
 @dataclass(frozen=True)

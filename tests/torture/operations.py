@@ -7,9 +7,9 @@ import random
 import time
 
 from bufscale.cli import Failure
+from database import Connection
 
 from . import checks
-from .libpq import Connection
 from .load import Client, Operation
 from .schema import ACCOUNTS, PAD, PAGES, TOTAL
 

@@ -14,9 +14,9 @@ from typing import Callable, TypeVar
 from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster, Install
+from database import Connection, ServerError
 
 from . import checks, errors, faults, operations, plan
-from .libpq import Connection, ServerError
 from .load import Load
 from .watchdog import Watchdog
 

@@ -17,7 +17,10 @@ from typing import Sequence
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import support  # noqa: E402, F401
+import support  # noqa: E402
+
+support.run_with_psycopg()
+
 from bufscale import packages, paths  # noqa: E402
 from bufscale.build import BuildSpec, ensure_build  # noqa: E402
 from bufscale.cli import Failure, run_main, say  # noqa: E402
