@@ -33,6 +33,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - name: Install micromamba, which Debian lacks, for conda-forge's pgvector
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: /usr/local/bin/micromamba
       - name: Run the tests, which install the rest
         run: .ci/run
       - name: Keep the logs

@@ -73,11 +73,11 @@ def _fetch(scratch: Path, kind: str, command: list[str]) -> None:
     raise Failure("\n".join(problems))
 
 
-def download(scratch: Path, package: str = _PACKAGE) -> tuple[Path, str]:
-    """Fetch a source package's upstream tarball into a new directory; return it and its version."""
-    _fetch(scratch, "deb-src", ["source", "--download-only", "--only-source", package])
+def download(scratch: Path) -> tuple[Path, str]:
+    """Fetch the upstream tarball into a new directory; return it and its version."""
+    _fetch(scratch, "deb-src", ["source", "--download-only", "--only-source", _PACKAGE])
     for tarball in scratch.iterdir():
-        if match := re.fullmatch(rf"{package}_(.+)\.orig\.tar\.\w+", tarball.name):
+        if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
             return tarball, match[1].replace("~", "")
     raise Failure("its source package holds no upstream tarball")
 

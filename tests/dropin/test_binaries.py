@@ -9,7 +9,7 @@ from pathlib import Path
 
 import harness
 from harness import client, patched, pg_config, stock, transact
-from bufscale import apt_source, packages, paths, process, source
+from bufscale import paths, process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
 
@@ -102,19 +102,20 @@ class ContribTest(ForeignTestCase):
 
 class PgvectorTest(ForeignTestCase):
     def fetch(self) -> Path:
-        """Debian's source of it, compiled against stock and kept in the cache."""
-        prefix = paths.cache_dir() / f"pgvector-for-{stock().version}"
-        with paths.locked(prefix.with_name("pgvector.lock")):
-            if not prefix.exists():
-                if not packages.on_debian():
-                    self.skipTest("pgvector comes from Debian, and this is not Debian")
-                tarball, _ = apt_source.download(self.scratch / "apt", "pgvector")
-                tree = self.scratch / "pgvector"
-                source.unpack(tarball, tree, tarball.name)
-                process.run(["make", f"PG_CONFIG={stock().program('pg_config')}", "install",
-                             "OPTFLAGS=", "HEADERS=", f"pkglibdir={tree}/out/lib",
-                             f"datadir={tree}/out/share"], cwd=tree)
-                shutil.move(tree / "out", prefix)
+        """conda-forge's build for PostgreSQL 18, kept in the cache."""
+        prefix = paths.cache_dir() / "pgvector"
+        with paths.locked(prefix.with_suffix(".lock")):
+            if not (prefix / "lib/vector.so").exists():
+                if not shutil.which("micromamba"):
+                    self.skipTest("pgvector comes from conda-forge, and there is no micromamba")
+                try:
+                    process.run(["micromamba", "create", "--yes", "--no-rc", "--always-copy",
+                                 "--root-prefix", self.scratch / "mamba", "--prefix", prefix,
+                                 "--override-channels", "--channel", "conda-forge",
+                                 "pgvector", "libpq=18"], timeout=300)
+                except Failure as failure:
+                    shutil.rmtree(prefix, ignore_errors=True)
+                    self.skipTest(f"conda-forge's pgvector cannot be had: {failure}")
         return prefix
 
     def test_indexes_find_the_nearest_vector(self) -> None:
