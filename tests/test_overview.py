@@ -25,8 +25,8 @@ class Table(Sandbox):
         self.patch("0002", "Wind it", change_patch("src/clock.c", "tick", "tock"))
         self.page = self.repo / "docs/patches.md"
         self.text = (f"Before\n\n{HEAD}"
-                     "| 1 | Add a clock | Time. | none | `bufmgr.c` +1 -1, lists +1 -1 |\n"
-                     "| 2 | Wind it | Speed. | 1 | none |\n\nAfter\n")
+                     "| 1 | Add a clock | Time. | none | 4 |\n"
+                     "| 2 | Wind it | Speed. | 1 | 0 |\n\nAfter\n")
         write_files(self.repo, {"docs/patches.md": self.text})
 
     def patch(self, name: str, subject: str, *diffs: str) -> None:
@@ -40,7 +40,7 @@ class Table(Sandbox):
         self.succeeds("series", "stat", "--check")
 
     def test_a_stale_count_is_found_and_refreshed(self) -> None:
-        self.page.write_text(self.text.replace("`bufmgr.c` +1", "`bufmgr.c` +2"))
+        self.page.write_text(self.text.replace("| 4 |", "| 5 |"))
         self.fails("stat --update", "series", "stat", "--check")
         self.succeeds("series", "stat", "--update")
         self.assertEqual(self.page.read_text(), self.text)
@@ -49,7 +49,7 @@ class Table(Sandbox):
         self.patch("0000", "Go first", change_patch("src/lock.c", "a", "b"))
         self.fails("stat --update", "series", "stat", "--check")
         self.succeeds("series", "stat", "--update")
-        self.assertIn("| 3 | Wind it | Speed. | 2 | none |\n", self.page.read_text())
+        self.assertIn("| 3 | Wind it | Speed. | 2 | 0 |\n", self.page.read_text())
         self.fails("patch 1 has no purpose", "series", "stat", "--check")
         self.page.write_text(self.page.read_text().replace("|  |  |", "| Why. | 2 |"))
         self.fails("earlier patches", "series", "stat", "--check")

@@ -21,7 +21,6 @@ from .git import git
 PAGE = "docs/patches.md"
 _HEAD = "| No. | Patch | Purpose | Needs | Lines in upstream files |\n|---|---|---|---|---|\n"
 _TABLE = re.compile(re.escape(_HEAD) + r"((?:\|.*\n?)*)")
-_LISTS = ("Makefile", "meson.build", "typedefs.list")  # where new files and types are entered
 
 
 class _Lines(NamedTuple):
@@ -64,12 +63,9 @@ def _sum(counts: list[_Lines]) -> str:
     return " ".join(f"{sign}{count}" for sign, count in (("+", added), ("-", removed)) if count)
 
 
-def _summary(patch: _Patch) -> str:
-    named = [(Path(name).name, lines) for name, lines in patch.upstream.items()]
-    parts = [f"`{name}` {_sum([lines])}" for name, lines in named if name not in _LISTS]
-    if lists := [lines for name, lines in named if name in _LISTS]:
-        parts.append(f"lists {_sum(lists)}")
-    return ", ".join(parts) or "none"
+def _changed_lines(patch: _Patch) -> str:
+    """The lines that the patch adds to upstream files, plus those that it removes."""
+    return str(sum(lines.added + lines.removed for lines in patch.upstream.values()))
 
 
 def show(repo: Path) -> None:
@@ -105,7 +101,7 @@ def _refreshed(old: list[_Row], series: list[_Patch]) -> list[_Row]:
     for patch, subject in zip(series, subjects):
         row = written.get(subject, _Row("", "", "", "", ""))
         needs = re.sub(r"\d+", lambda number: renumbered.get(number[0], "?"), row.needs)
-        rows.append(_Row(str(patch.number), subject, row.purpose, needs, _summary(patch)))
+        rows.append(_Row(str(patch.number), subject, row.purpose, needs, _changed_lines(patch)))
     return rows
 
 
