@@ -3,11 +3,26 @@
 groups:
   - name: bufscale
     rules:
+      # The counter shows a shrink that was over between two scrapes. The rules for what merely
+      # follows from a smaller pool are silent while the guard holds buffers back.
+      - alert: BufscaleMemoryGuardActed
+        expr: |
+          bufscale_pool_withheld_buffers > 0 or increase(bufscale_guard_shrinks_total[15m]) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The pool of {{ $labels.instance }} was made smaller to fit its memory limit.
+          description: >-
+            Raise the limit, or lower bufscale.pool_size, shared_buffers, work_mem or the number of
+            connections. The server's log has the sizes.
+
       # A resize that still makes progress, however slowly, raises no alert.
       - alert: BufscaleResizeStuck
         expr: |
           bufscale_pool_active_buffers != bufscale_pool_target_buffers
           and changes(bufscale_pool_active_buffers[5m]) == 0
+          unless (bufscale_pool_withheld_buffers > 0 and bufscale_pool_short_of_memory == 1)
         for: 10m
         labels:
           severity: warning
@@ -29,7 +44,8 @@ groups:
             bufscale.keep_limit.
 
       - alert: BufscaleKeepLimitReached
-        expr: increase(bufscale_keep_refusals_total[10m]) > 0
+        expr: |
+          increase(bufscale_keep_refusals_total[10m]) > 0 unless bufscale_pool_withheld_buffers > 0
         for: 30m
         labels:
           severity: warning
@@ -42,6 +58,7 @@ groups:
         expr: |
           bufscale_advice_reads_factor{multiple="2"} < 0.5
           and ignoring (multiple) rate(bufscale_clock_allocations_total[10m]) > 1000
+          unless ignoring (multiple) bufscale_pool_withheld_buffers > 0
         for: 1h
         labels:
           severity: info

@@ -38,6 +38,7 @@ bufscale:
       hot_page_revocations AS hot_page_revocations_total,
       read_ahead_hints AS read_ahead_hints_total,
       read_ahead_waits AS read_ahead_waits_total,
+      guard_shrinks AS guard_shrinks_total,
       cold_buffers,
       cold_target,
       overdue_buffers,
@@ -130,6 +131,9 @@ bufscale:
     - read_ahead_waits_total:
         usage: COUNTER
         description: Reads of single pages that had to wait for the disk.
+    - guard_shrinks_total:
+        usage: COUNTER
+        description: Times that the memory guard made the pool smaller.
     - cold_buffers:
         usage: GAUGE
         description: Buffers that are not hot.
@@ -162,6 +166,8 @@ bufscale_pool:
   master: true
   query: |
     SELECT ceiling_buffers, target_buffers, active_buffers, huge_page_bytes, pinned_buffers,
+           coalesce(memory_limit_bytes, 0) AS memory_limit_bytes, withheld_buffers,
+           warming_pages, warmed_pages,
            state = 'waiting for pins' AS waiting_for_pins,
            state = 'short of memory' AS short_of_memory,
            state = 'writes failing' AS writes_failing,
@@ -183,12 +189,24 @@ bufscale_pool:
     - pinned_buffers:
         usage: GAUGE
         description: Pinned buffers that hold up a shrink.
+    - memory_limit_bytes:
+        usage: GAUGE
+        description: The memory limit that the guard keeps to, or 0 if there is none.
+    - withheld_buffers:
+        usage: GAUGE
+        description: Buffers of the target that the memory guard holds back.
+    - warming_pages:
+        usage: GAUGE
+        description: Pages that the latest warming of the cache set out to read.
+    - warmed_pages:
+        usage: GAUGE
+        description: Those that it has dealt with so far.
     - waiting_for_pins:
         usage: GAUGE
         description: 1 if a shrink is waiting for pins, else 0.
     - short_of_memory:
         usage: GAUGE
-        description: 1 if growth has stopped for lack of memory, else 0.
+        description: 1 if the pool stays below its target for lack of memory, else 0.
     - writes_failing:
         usage: GAUGE
         description: 1 if shrinking has paused at a failed write, else 0.

@@ -38,6 +38,54 @@ tests:
                 while writes fail. Growing stops when memory is short. bufscale_pool.state tells
                 which.
 
+  - name: a pool that the guard holds down raises one alert, for all that follows from it
+    interval: 1m
+    input_series:
+      - {series: 'bufscale_pool_target_buffers{instance="bad"}', values: 900x70}
+      - {series: 'bufscale_pool_active_buffers{instance="bad"}', values: 400x70}
+      - {series: 'bufscale_pool_withheld_buffers{instance="bad"}', values: 500x70}
+      - {series: 'bufscale_pool_short_of_memory{instance="bad"}', values: 1x70}
+      - {series: 'bufscale_guard_shrinks_total{instance="bad"}', values: 0 1x69}
+      - {series: 'bufscale_keep_refusals_total{instance="bad"}', values: 0+5x70}
+      - {series: 'bufscale_advice_reads_factor{instance="bad", multiple="2"}', values: 0.3x70}
+      - {series: 'bufscale_clock_allocations_total{instance="bad"}', values: 0+90000x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: &guard
+          - {labels: '{alertname="BufscaleMemoryGuardActed", instance="bad"}', value: 1}
+      - {expr: *firing, eval_time: 70m, exp_samples: *guard}
+
+  - name: a shrink by the guard between two scrapes, and not an old one or a reset
+    interval: 1m
+    input_series:
+      - {series: 'bufscale_pool_withheld_buffers{instance="bad"}', values: 0x30}
+      - {series: 'bufscale_guard_shrinks_total{instance="bad"}', values: 0x4 1x25}
+      - {series: 'bufscale_guard_shrinks_total{instance="old"}', values: 3x30}
+      - {series: 'bufscale_guard_shrinks_total{instance="reset"}', values: 3x4 0x25}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: *guard}
+      - {expr: *firing, eval_time: 30m}
+
+  - name: pins that hold the guard up, and a machine short of memory, are causes of their own
+    interval: 1m
+    input_series:
+      - {series: 'bufscale_pool_target_buffers{instance="bad"}', values: 900x20}
+      - {series: 'bufscale_pool_active_buffers{instance="bad"}', values: 410x20}
+      - {series: 'bufscale_pool_withheld_buffers{instance="bad"}', values: 500x20}
+      - {series: 'bufscale_pool_short_of_memory{instance="bad"}', values: 0x20}
+      - {series: 'bufscale_pool_target_buffers{instance="machine"}', values: 900x20}
+      - {series: 'bufscale_pool_active_buffers{instance="machine"}', values: 400x20}
+      - {series: 'bufscale_pool_withheld_buffers{instance="machine"}', values: 0x20}
+      - {series: 'bufscale_pool_short_of_memory{instance="machine"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="BufscaleMemoryGuardActed", instance="bad"}', value: 1}
+          - {labels: '{alertname="BufscaleResizeStuck", instance="bad"}', value: 1}
+          - {labels: '{alertname="BufscaleResizeStuck", instance="machine"}', value: 1}
+
   - name: searches of the whole pool that go on, and not one burst or a reset
     interval: 1m
     input_series:
