@@ -214,7 +214,10 @@ def _configure(build: Build) -> None:
     script, log = build.source_dir / "configure", build.slot / "configure.log"
     configured, mirrored = build.slot / "configured", build.slot / "mirrored"
     script_state = files.digest([script.read_bytes()])
-    names_state = files.digest(files.listing(build.source_dir))
+    # prep_buildtree takes seconds, and mirrors only directories and makefiles.
+    names_state = files.digest(sorted({name if name.endswith(("Makefile", "GNUmakefile"))
+                                       else os.path.dirname(name)
+                                       for name in files.listing(build.source_dir)}))
     if files.read_stamp(configured) != script_state or not build.build_dir.exists():
         configured.unlink(missing_ok=True)
         log.unlink(missing_ok=True)
