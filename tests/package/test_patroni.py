@@ -130,10 +130,23 @@ class Patroni(unittest.TestCase):
         [leader] = with_role("Leader")
         for name in MEMBERS.keys() - {leader}:
             self.move(name, old, new)
-        patronictl(f"switchover --force --candidate {with_role('Sync Standby')[0]}")
+        self.switch_over("runs stock PostgreSQL", 1)  # the leader does, or else the candidate
+        self.move(leader, old, new)
+
+    def switch_over(self, warming_says, status):
+        [leader], [candidate] = with_role("Leader"), with_role("Sync Standby")
+        self.assertIn(warming_says, sh(f"bufscale-cluster warm -D {HOME}/{candidate}", status))
+        patronictl(f"switchover --force --candidate {candidate}")
         wait_until(lambda: with_role("Leader") not in ([], [leader]))
         self.assert_replicates()
-        self.move(leader, old, new)
+
+    def switch_over_warm(self):
+        """As in the roll for an update, when every member runs bufscale."""
+        psql("CREATE EXTENSION bufscale", PRIMARY)
+        self.assert_replicates()
+        self.switch_over("warmed the cache with", 0)
+        psql("DROP EXTENSION bufscale", PRIMARY)
+        self.assert_replicates()
 
     def test_there_and_back_with_no_commit_lost(self):
         writer = threading.Thread(target=self.write)
@@ -141,6 +154,7 @@ class Patroni(unittest.TestCase):
         try:
             self.roll(STOCK, OURS)
             self.assertIn("bufscale is running", sh("dpkg --remove bufscale-18", 1))
+            self.switch_over_warm()
             self.roll(OURS, STOCK)
         finally:
             self.writing = False

@@ -1,15 +1,16 @@
-"""Check a PostgreSQL 18 cluster, switch it to bufscale, and take it back."""
+"""Check a PostgreSQL 18 cluster, switch it to bufscale or back, and warm a standby."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import re
+import time
 from pathlib import Path
 from typing import Sequence
 
 from ..cli import Failure, say
-from . import checks, debian, layout
+from . import checks, debian, layout, warm
 from .finding import Finding
 from .installation import Installation
 from .instance import Instance
@@ -20,12 +21,18 @@ commands:
   check    name whatever a switch would break, and change nothing
   switch   check, then restart with bufscale
   back     check, then restart with the former server
+  warm     read what is in the primary's pool into a standby's cache
 
 A CLUSTER is one that pg_lsclusters shows, such as 18/main or main. status and
 check take every cluster of 18 unless you name some. switch and back go through
 theirs in turn, and end at the first that fails. They edit only pg_ctl_options
 in pg_ctl.conf, and put the old server back if the new one does not come up or
 you interrupt them. It is safe to repeat them. A stopped cluster stays stopped.
+
+Run warm on the standby's machine, just before a switchover. Both servers must
+run bufscale, and one database must have the extension bufscale. It is safe to
+repeat. Without --from, it goes to the host and port that the standby streams
+from, but not as the role that replicates.
 
 Run this as root. It connects as the cluster's owner, or as PGUSER with
 PGPASSWORD or PGPASSFILE.
@@ -41,15 +48,16 @@ examples:
   bufscale-cluster switch 18/main
   bufscale-cluster check --back 18/main
   bufscale-cluster check -D /srv/patroni/data
+  bufscale-cluster warm 18/main --from 'host=db1 user=admin'
 """
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bufscale-cluster", description=__doc__, epilog=_EPILOG, allow_abbrev=False,
-        usage="%(prog)s {status,check,switch,back} [options] [CLUSTER ...]",
+        usage="%(prog)s {status,check,switch,back,warm} [options] [CLUSTER ...]",
         formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("command", choices=("status", "check", "switch", "back"),
+    parser.add_argument("command", choices=("status", "check", "switch", "back", "warm"),
                         help=argparse.SUPPRESS)
     parser.add_argument("clusters", nargs="*", default=[], help=argparse.SUPPRESS)
     parser.add_argument("--all", action="store_true", help="every cluster of 18")
@@ -59,15 +67,24 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
                         help="switch, back: how long a stop or start may take (default: 600)")
     parser.add_argument("--back", action="store_true", help="check: the way back instead")
     parser.add_argument("-D", dest="data", type=Path, metavar="DIR",
-                        help="check: the running server of any data directory")
+                        help="check, warm: the running server of any data directory")
     parser.add_argument("--to", type=Path, metavar="BINDIR",
                         help="check: the new server's programs, if they are not the package's "
                              "or, with --back, the distribution's")
+    parser.add_argument("--from", dest="source", metavar="CONNINFO",
+                        help="warm: the primary, as a connection string with no password")
     options = parser.parse_intermixed_args(arguments)
     restarts = options.command in ("switch", "back")
-    if options.command != "check" and (options.back or options.data or options.to):
-        parser.error("--back, -D and --to are for check. To switch a cluster that is not one of "
-                     "Debian's, see the manual's operating.md.")
+    warms = options.command == "warm"
+    if options.command != "check" and (options.back or options.to or (options.data and not warms)):
+        parser.error("--back, -D and --to are for check, and -D for warm too. To switch a cluster "
+                     "that is not one of Debian's, see the manual's operating.md.")
+    if options.source is not None and not warms:
+        parser.error("--from is for warm")
+    if options.source is not None and (flaw := warm.flaw(options.source)):
+        parser.error(f"--from {flaw}")
+    if warms and not (options.clusters or options.data):
+        parser.error("warm takes one standby, so name a cluster or give -D")
     if not restarts and (options.force or options.timeout is not None):
         parser.error("--force and --timeout are for switch and back")
     if options.timeout is not None and not options.timeout > 0:
@@ -169,8 +186,26 @@ def _move(cluster: debian.Cluster, ours: bool, options: argparse.Namespace) -> N
               f"{', except under `pg_ctlcluster --foreground`' * ours}.")
 
 
+def _warm(options: argparse.Namespace) -> None:
+    if options.data:
+        name, instance = str(options.data), Instance(options.data)
+    else:
+        cluster, *others = _clusters(options.clusters)
+        if others:
+            raise Failure("warm takes one standby at a time.")
+        name, instance = cluster.name, cluster.instance
+    if not instance.postmaster():
+        raise Failure(f"no server runs on {name}. Start it first.")
+    began = time.monotonic()
+    pages = warm.warm(instance, options.source)
+    print(f"{name}: warmed the cache with {pages:,} pages in {time.monotonic() - began:.1f} s.")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
+    if options.command == "warm":
+        _warm(options)
+        return 0
     to = options.to.absolute() if options.to else None
     if options.data:
         instance = Instance(options.data)

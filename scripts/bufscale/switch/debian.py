@@ -40,8 +40,8 @@ def listing(*which: str) -> list[dict[str, Any]]:
     """What pg_lsclusters knows of every cluster, or of those of a version and name."""
     if not shutil.which("pg_lsclusters"):
         raise Failure("this machine has no postgresql-common, and so none of Debian's clusters. "
-                      "Check any other with `check -D DIRECTORY`, and switch it as the manual's "
-                      "operating.md says.")
+                      "Name any other with `check -D DIRECTORY` or `warm -D DIRECTORY`, and switch "
+                      "it as the manual's operating.md says.")
     return list(json.loads(process.output(_tool("pg_lsclusters", "--json", *which))) or ())
 
 

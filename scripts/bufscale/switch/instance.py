@@ -130,22 +130,30 @@ class Instance:
         return Postmaster(pid, Path(program.removesuffix(" (deleted)")),
                           program.endswith(" (deleted)"), host, port, status or "starting")
 
-    def query(self, sql: str, database: str | None = None) -> list[dict[str, Any]]:
+    def query(self, sql: str, database: str | None = None,
+              conninfo: str | None = None) -> list[dict[str, Any]]:
         """The rows of a SELECT."""
         return list(json.loads(self.execute(f"SELECT coalesce(json_agg(r), '[]') FROM ({sql}) r",
-                                            database)))
+                                            database, conninfo)))
 
-    def execute(self, sql: str, database: str | None = None) -> str:
-        """What a statement prints. Without a `database`, whichever is there will do."""
+    def execute(self, sql: str, database: str | None = None, conninfo: str | None = None) -> str:
+        """What a script for psql prints. Without a `database`, whichever is there will do.
+
+        `conninfo` leads to another server. It shows on a command line, so it must hold no secret.
+        """
         if not (server := self.postmaster()):
             raise Failure("the server is not running")
         env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        env.update(PGHOST=server.host, PGPORT=server.port, PGOPTIONS=_SESSION,
-                   PGCLIENTENCODING="UTF8", PGCONNECT_TIMEOUT="30", PGAPPNAME="bufscale-cluster")
+        env.update(PGOPTIONS=_SESSION, PGCLIENTENCODING="UTF8", PGAPPNAME="bufscale-cluster",
+                   PGCONNECT_TIMEOUT="10" if conninfo else "30")
+        command = [str(server.program.with_name("psql")), "-XAtqw", "-vON_ERROR_STOP=1"]
+        if conninfo:
+            command.append(f"--dbname={conninfo}")
+        else:
+            env.update(PGHOST=server.host, PGPORT=server.port)
         errors = []
         for name in [database] if database else ["postgres", "template1"]:
-            result = self.run([server.program.with_name("psql"), "-XAtqw", "-c", sql],
-                              env={**env, "PGDATABASE": name}, check=False)
+            result = self.run(command, env={**env, "PGDATABASE": name}, input=sql, check=False)
             if result.returncode == 0:
                 return result.stdout
             errors.append(" ".join(result.stderr.split()))
