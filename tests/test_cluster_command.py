@@ -7,11 +7,12 @@ import os
 import shutil
 import sys
 import unittest
+from unittest import mock
 
 from support import Sandbox, write_files
 
 from bufscale.cli import Failure
-from bufscale.switch import checks, layout, memory, selection, sizes, upgrade
+from bufscale.switch import checks, fit, layout, memory, selection, sizes, upgrade
 from bufscale.switch.instance import Segment
 
 OPTION = f"-p {layout.LAUNCHER}"
@@ -169,6 +170,15 @@ class Memory(Sandbox):
                                   for name, value in files.items()}, Segment(GB, GB))
                 self.assertEqual(room.fillable, (size - size // 16 - 300) * MB)
 
+    def test_the_kernel_s_reclaimable_objects_count_as_free(self) -> None:
+        files = {"max": 1600 * MB, "current": 900 * MB, "stat": f"slab_reclaimable {700 * MB}"}
+        room = self.room({f"sys/fs/cgroup/a/memory.{name}": value for name, value in files.items()})
+        self.assertEqual((room.fillable, room.limit), (1300 * MB, (1600 * MB, 1400 * MB)))
+
+    def test_the_number_that_version_1_has_for_no_limit_is_none(self) -> None:
+        self.assertIsNone(self.room({"sys/fs/cgroup/memory/memory.limit_in_bytes": 2**63 - 4096,
+                                     "sys/fs/cgroup/memory/memory.stat": ""}).limit)
+
     def test_a_limit_above_a_container_counts(self) -> None:
         files = {"limit_in_bytes": 2**62, "usage_in_bytes": 0,
                  "stat": f"hierarchical_memory_limit {16 * MB}"}
@@ -191,6 +201,46 @@ class Memory(Sandbox):
         self.assertEqual((room.huge, room.fillable), (GB + 200 * MB, 9 * GB))
 
 
+class Guard(unittest.TestCase):
+    """A pool of 1GB, with 40MB of other shared memory. Sizes are in megabytes."""
+
+    def said(self, limit: int, others: int = 0, machine: int = 9000, huge: int = 0,
+             bufscale: bool = True, guard: str = "on", pool: str = "1GB") -> str:
+        left = (limit - others) * MB
+        room = memory.Room(min(left - limit * MB // 16, machine * MB), 2**50, False, huge * MB,
+                           machine * MB, memory.Limit(limit * MB, left))
+        settings = {"shared_buffers": pool, "bufscale.memory_guard": guard,
+                    "shared_memory_type": "mmap"}
+        instance = mock.Mock(
+            setting=lambda _, name: settings.get(name), segment=Segment,
+            segment_size=lambda _, shared_buffers=pool: sizes.parse(shared_buffers) + 40 * MB)
+        with mock.patch.object(memory, "room", return_value=room):
+            return "".join(map(str, fit.findings(instance, mock.Mock(is_bufscale=not bufscale),
+                                                 mock.Mock(is_bufscale=bufscale))))
+
+    def test_a_pool_that_the_limit_cannot_hold_gets_half_and_the_advice_is_left_alone(self) -> None:
+        self.assertRegex(self.said(600), "^warning: .* at about 280MB, .* limit of 600MB. "
+                                         "Set shared_buffers = 500MB")
+        self.assertEqual(self.said(600, pool="500MB"), "")
+
+    def test_a_pool_that_would_fit_but_for_the_margin(self) -> None:
+        self.assertIn("at about 560MB", self.said(1160))
+        self.assertEqual(self.said(1160, guard="off"), "")
+        self.assertEqual(self.said(1200), "")
+
+    def test_what_other_programs_in_the_group_use_counts(self) -> None:
+        self.assertIn("at about 560MB", self.said(2000, others=1000))
+
+    def test_where_the_guard_does_not_help(self) -> None:
+        self.assertRegex(self.said(600, guard="off"), "^warning: .* may be killed")
+        self.assertRegex(self.said(600, bufscale=False), "^problem: .* may be killed")
+        self.assertIn("may be killed", self.said(600, machine=200))
+        self.assertIn("may be killed", self.said(2000, others=1834))  # no room for its floor
+
+    def test_reserved_huge_pages_are_outside_the_limit(self) -> None:
+        self.assertEqual(self.said(600, huge=2000), "")
+
+
 class Refusals(Sandbox):
     def test_usage(self) -> None:
         self.assertIn("exit status", self.succeeds("bufscale-cluster", "--help"))
@@ -198,8 +248,17 @@ class Refusals(Sandbox):
                                     ("are for check", "switch", "-D", "/"),
                                     ("are for switch", "check", "--force"),
                                     ("only one of", "back", "--all", "main"),
+                                    ("is for warm", "check", "--from", "host=a"),
+                                    ("one standby", "warm", "--all"),
+                                    ("a connection string", "warm", "main", "--from", "db1"),
                                     ("above 0", "back", "main", "--timeout=nan")):
             self.fails(message, "bufscale-cluster", *arguments)
+
+    def test_a_password_is_refused_and_not_repeated(self) -> None:
+        for conninfo in ("host=a password = sesame", "postgresql://me:sesame@a/b",
+                         "postgres://a?sslpassword=sesame"):
+            self.assertNotIn("sesame", self.fails("PGPASSFILE", "bufscale-cluster", "warm", "main",
+                                                  "--from", conninfo))
 
     def test_clusters_that_cannot_be_switched(self) -> None:
         write_files(self.root, {"17/PG_VERSION": "17\n", "18/PG_VERSION": "18\n",
@@ -211,5 +270,6 @@ class Refusals(Sandbox):
                                     ("serves only 18", "switch", "17", "main"),
                                     ("no cluster of 18", "status"),
                                     ("not a data directory", "check", "-D", "none"),
-                                    ("no server runs", "check", "-D", "18")):
+                                    ("no server runs", "check", "-D", "18"),
+                                    ("no server runs", "warm", "-D", "18")):
             self.fails(message, "bufscale-cluster", *arguments)

@@ -1,7 +1,8 @@
 """Whether the new server's pool would fit in memory.
 
-Stock ignores bufscale.pool_size, and in time fills the whole of shared_buffers. This is worked out
-and not tried, since a trial would take the memory from the server that is running.
+Stock ignores bufscale.pool_size, and in time fills the whole of shared_buffers. bufscale's memory
+guard keeps the pool within a control group's limit, but not within the machine's memory. This is
+worked out and not tried, since a trial would take the memory from the server that is running.
 """
 
 from __future__ import annotations
@@ -49,6 +50,13 @@ def findings(instance: Instance, old: Installation, new: Installation) -> Iterat
     # Given a size, bufscale maps its ceiling without reserving it, and starts with what fits.
     adapts = new.is_bufscale and pool.asked > 0
     lazy = adapts and mmap and not room.strict
+    arrays = mapped - pool.ceiling  # all but the blocks, which is filled at once
+    # Stock takes any value for one of our settings, and an older bufscale lacks this one.
+    limit = room.limit if new.is_bufscale and setting("bufscale.memory_guard") == "on" else None
+    allowed = pool.guarded(arrays, *limit) if limit else pool.used
+    usable = room.fillable
+    if limit:  # with any more, the guard would step in
+        usable = max(min(usable, limit.left - pool.margin(limit.size)), 0)
 
     need = f"shared_buffers = {shown(pool.ceiling)} takes {mapped // _MB}MB of shared memory"
     if hidden := not new.is_bufscale and pool.used < pool.ceiling:
@@ -59,18 +67,22 @@ def findings(instance: Instance, old: Installation, new: Installation) -> Iterat
                       "reserve more.")
     elif not on_huge_pages and not lazy and mapped > room.mappable:
         yield Finding(True, "memory", f"{need}. The kernel grants {room.mappable // _MB}MB, so the "
-                      f"server would not start. {advice(min(room.mappable, room.fillable))}.")
-    elif not on_huge_pages and mapped - unused > room.fillable:
+                      f"server would not start. {advice(min(room.mappable, usable))}.")
+    elif not on_huge_pages and mapped - unused > usable:
         if unused:
             need += f", of which {(mapped - unused) // _MB}MB are to be used"
-        if mapped - pool.ceiling > room.fillable:  # all but the blocks is filled at once
+        if arrays > room.fillable:
             problem, outcome = True, "may be killed as it starts"
+        elif limit and allowed < pool.used and arrays + allowed <= min(limit.left, room.machine):
+            problem = segment.huge
+            outcome = (f"will hold its pool at about {allowed // _MB}MB, to stay within the memory "
+                       f"limit of {limit.size // _MB}MB")
         elif adapts:
             problem, outcome = segment.huge, "will start with a smaller pool"
         else:  # bufscale is no worse off than stock here, unless it loses the reserved huge pages
             problem = not new.is_bufscale or segment.huge
             outcome = "may be killed as the pool fills"
-        yield Finding(problem, "memory", f"{need}. There is room for {room.fillable // _MB}MB, so "
-                                         f"the server {outcome}. {advice(room.fillable)}.")
+        yield Finding(problem, "memory", f"{need}. There is room for {usable // _MB}MB, so the "
+                                         f"server {outcome}. {advice(usable)}.")
     elif hidden:
         yield Finding(False, "memory", f"{need}. There is room for that at present.")

@@ -1,6 +1,6 @@
 """How much memory the machine would have for a server, once the present one has stopped.
 
-The rule is the server's own, in machine/memory_system.c: the least of the machine's available
+The rule is the server's own, in machine/memory_room.c: the least of the machine's available
 memory and of what every enclosing control group has left, less a reserve for the backends.
 """
 
@@ -14,18 +14,29 @@ from typing import Iterator, NamedTuple
 from .instance import Segment
 
 _RESERVE_DIVISOR, _MAX_RESERVE = 16, 2**30
+_LARGEST_LIMIT = 2**60  # version 1 has a number even for no limit
 
 
 class _GroupFiles(NamedTuple):
     limits: tuple[str, ...]
     usage: str
-    prefix: str  # of the keys in memory.stat that include the groups below
+    # These are keys in memory.stat, and include the groups below.
+    cache: tuple[str, ...]  # it counts as used, but gives way
+    shared: str
 
 
 # By the controller that /proc/PID/cgroup names, which is none in version 2.
-_GROUP_FILES = {"": _GroupFiles(("memory.max", "memory.high"), "memory.current", ""),
+_GROUP_FILES = {"": _GroupFiles(("memory.max", "memory.high"), "memory.current",
+                                ("active_file", "inactive_file", "slab_reclaimable"), "shmem"),
                 "memory": _GroupFiles(("memory.limit_in_bytes",), "memory.usage_in_bytes",
-                                      "total_")}
+                                      ("total_active_file", "total_inactive_file"), "total_shmem")}
+
+
+class Limit(NamedTuple):
+    """That of a control group, or the least of several, in bytes."""
+
+    size: int
+    left: int  # by all but the server's shared memory
 
 
 class Room(NamedTuple):
@@ -35,6 +46,8 @@ class Room(NamedTuple):
     mappable: int  # the kernel refuses a larger segment
     strict: bool  # and does so even under MAP_NORESERVE
     huge: int  # on reserved huge pages
+    machine: int  # fillable, were there no control group
+    limit: Limit | None
 
 
 def _number(path: Path) -> int | None:
@@ -52,8 +65,8 @@ def _spare(available: int, total: int) -> int:
     return max(available - min(total // _RESERVE_DIVISOR, _MAX_RESERVE), 0)
 
 
-def _groups(root: Path, pid: int, held: int) -> Iterator[int]:
-    """The room in each control group that limits a process."""
+def _groups(root: Path, pid: int, held: int) -> Iterator[Limit]:
+    """Each control group that limits a process."""
     listed = (root / f"proc/{pid}/cgroup").read_text()
     for controller, group in re.findall(r"^\d+:(memory|):/(.*)", listed, re.M):
         files = _GROUP_FILES[controller]
@@ -63,10 +76,11 @@ def _groups(root: Path, pid: int, held: int) -> Iterator[int]:
                 stat = _table(directory / "memory.stat")
                 # Version 1 also tells of the groups above, which a container cannot see.
                 limit = min(*limits, stat.get("hierarchical_memory_limit", sys.maxsize))
-                active, inactive, shared = (stat.get(files.prefix + key, 0)
-                                            for key in ("active_file", "inactive_file", "shmem"))
-                used = (_number(directory / files.usage) or 0) - active - inactive
-                yield min(_spare(limit - used, limit) + min(held, shared), limit)
+                used = ((_number(directory / files.usage) or 0)
+                        - sum(stat.get(key, 0) for key in files.cache)
+                        - min(held, stat.get(files.shared, 0)))
+                if limit <= _LARGEST_LIMIT:
+                    yield Limit(limit, limit - max(used, 0))
 
 
 def _huge(root: Path, page: int, held: int) -> int:
@@ -89,5 +103,10 @@ def room(pid: int, segment: Segment, huge_page_size: int = 0, root: Path = Path(
     overcommit = _number(root / "proc/sys/vm/overcommit_memory") or 0
     mappable = (info["MemTotal"] + info["SwapTotal"], sys.maxsize,
                 max(info["CommitLimit"] - info["Committed_AS"] + mapped, 0))[overcommit]
-    return Room(min([machine, *_groups(root, pid, held)]), mappable, overcommit == 2,
-                _huge(root, huge_page_size or info.get("Hugepagesize", 0), segment.size - mapped))
+    groups = list(_groups(root, pid, held))
+    limit = Limit(min(size for size, _ in groups),
+                  min(left for _, left in groups)) if groups else None
+    return Room(min(machine, _spare(limit.left, limit.size)) if limit else machine,
+                mappable, overcommit == 2,
+                _huge(root, huge_page_size or info.get("Hugepagesize", 0), segment.size - mapped),
+                machine, limit)
