@@ -2,7 +2,7 @@
 # Compare the patched server with stock. See docs/benchmark.md, or --help.
 bench=$(dirname "$(readlink -f "$0")")
 case ${1-} in
-    micro | drop | resize | replacement | instructions | sharing) module=$1; shift;;
+    micro | drop | resize | warm | replacement | instructions | sharing) module=$1; shift;;
     advice) module=replacement.advice; shift;;
     report) module=publish; shift;;
     *) module=throughput;;

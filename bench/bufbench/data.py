@@ -84,6 +84,7 @@ def own_settings(source: Own | None, given: Collection[str]) -> dict[str, str]:
 
 def start(cluster: Cluster, source: Own | None) -> None:
     """A server on the user's data is confined."""
+    cluster.forget_pages()
     if source:
         confinement.start(cluster)
     else:
@@ -130,6 +131,7 @@ def _load(install: Install, psql: Path, pgbench: Path, directory: Path, scale: i
                 raise Failure(f"{what} failed: {failure}") from None
         relations = client.ask(cluster, "SELECT pg_relation_filepath(oid) FROM pg_class "
                                "WHERE oid >= 16384").split()  # those that initdb did not make
+    cluster.forget_pages()
     if source and not source.is_dump:  # or every clone would copy the original's spare WAL
         process.run([install.program("pg_resetwal"), directory], as_server=True)
     tables = {directory / relation for relation in relations}

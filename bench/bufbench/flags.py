@@ -60,8 +60,8 @@ def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str) -> 
 
 def _parser() -> options.Parser:
     flags = options.Parser("bench/run.sh", "Compare the patched server with stock PostgreSQL. The "
-                           "other commands are `report DIR`, micro, drop, resize, replacement, "
-                           "advice, instructions and sharing.")
+                           "other commands are `report DIR`, micro, drop, resize, warm, "
+                           "replacement, advice, instructions and sharing.")
     add_cases(flags, ",".join(workloads.DEFAULT), "one for each CPU unless given",
               "all; with fewer than 4, most cases take a single one")
     add, switch = flags.add, flags.add_argument

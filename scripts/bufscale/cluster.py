@@ -18,6 +18,7 @@ from .cli import Failure
 
 SUPERUSER = "postgres"
 PORT = 5432  # only names the socket: every cluster has a socket directory of its own
+PAGE_LIST = "bufscale.pages"  # in the data directory
 
 _SETTINGS_FILE = "cluster-settings.conf"
 _STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
@@ -165,6 +166,13 @@ class Cluster:
         if include not in main.read_bytes():
             with main.open("ab") as file:
                 file.write(include)
+
+    def forget_pages(self) -> None:
+        """Keep the next start from reading the pages that an earlier server had in its pool.
+
+        Unlike bufscale.warm_start = off, this leaves the cost of saving the list in a measurement.
+        """
+        (self.datadir / PAGE_LIST).unlink(missing_ok=True)
 
     def start(self, install: Install | None = None, *, wrapper: Sequence[str] = (),
               env: Mapping[str, str] | None = None, timeout: float = 300) -> None:

@@ -19,10 +19,10 @@ from bufscale.cluster import Cluster, Install  # noqa: E402
 
 COMMANDS = ("bench/run.sh", "bench/run.sh micro", "bench/run.sh drop", "bench/run.sh replacement",
             "bench/run.sh sharing", "bench/run.sh advice", "bench/run.sh resize",
-            "bench/run.sh report", "bench/instructions.sh", "scripts/build", "scripts/numa-guest",
-            "scripts/package", "scripts/source", "scripts/test", "scripts/series import",
-            "scripts/series export", "scripts/series check", "scripts/series rebase",
-            "scripts/series stat", "scripts/bufscale-cluster")
+            "bench/run.sh warm", "bench/run.sh report", "bench/instructions.sh", "scripts/build",
+            "scripts/numa-guest", "scripts/package", "scripts/source", "scripts/test",
+            "scripts/series import", "scripts/series export", "scripts/series check",
+            "scripts/series rebase", "scripts/series stat", "scripts/bufscale-cluster")
 
 _SETTINGS = """
 SELECT concat_ws(' ', name, vartype, context, min_val, max_val, unit, value)

@@ -6,9 +6,7 @@ promoted for the other cases. So a pool is filled once for all of them.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import os
 import shutil
 import statistics
 from dataclasses import dataclass
@@ -19,12 +17,11 @@ from bufscale import process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster, Install
 
-from .. import client, machine
+from .. import client, filler
 from ..client import Session
 from . import loads
 from .plan import CYCLES, HUGE, MANY, REPLAYS, Plan, Turn
 
-_MAX_FILLERS = 16
 _wait = functools.partial(client.wait, pause=0.0005, patience=600)
 
 
@@ -62,14 +59,10 @@ class Stage:
             origin.initdb("--wal-segsize=1")
             origin.start()
             client.ask(origin, loads.schema(self._tables))
-            self._filler, page_size, segment_pages = client.ask(
-                origin,
-                "SELECT pg_relation_filepath('filler'), current_setting('block_size'), setting "
-                "FROM pg_settings WHERE name = 'segment_size'").split("|")
-            self._page_size, self._segment_pages = int(page_size), int(segment_pages)
             first = client.ask(origin, "SELECT pg_switch_wal() IS NULL; CHECKPOINT; "
                                "SELECT pg_walfile_name(pg_current_wal_insert_lsn())").split()[-1]
             origin.stop()
+            origin.forget_pages()
             for segment in (origin.datadir / "pg_wal").glob("0*"):
                 if segment.name < first:
                     segment.unlink()
@@ -103,7 +96,7 @@ class Stage:
             with Session(cluster) as session:
                 session.ask("SELECT pg_wal_replay_pause();")
                 if turn.full:
-                    self._fill(cluster, turn.pool_mb * machine.MB // self._page_size)
+                    filler.fill(cluster)
                 for case, recording in self._recordings.items():
                     ms[case] = self._replay(cluster, session, recording)
                 if session.ask("SELECT pg_promote();") != "t":
@@ -114,25 +107,6 @@ class Stage:
             cluster.stop("immediate")
         shutil.rmtree(data)
         return ms
-
-    def _fill(self, cluster: Cluster, pages: int) -> None:
-        """All segments are links to one sparse file, of which the kernel caches one copy."""
-        first = cluster.datadir / self._filler
-        os.truncate(first, min(pages, self._segment_pages) * self._page_size)
-        for segment in range(1, -(-pages // self._segment_pages)):
-            os.link(first, f"{first}.{segment}")
-        with contextlib.ExitStack() as stack:
-            sessions = [stack.enter_context(Session(cluster))
-                        for _ in machine.cpus()[:_MAX_FILLERS]]
-            for i, session in enumerate(sessions):
-                session.send("SELECT pg_prewarm('filler', 'buffer', 'main', "
-                             f"{pages * i // len(sessions)}, "
-                             f"{pages * (i + 1) // len(sessions) - 1});")
-            for session in sessions:
-                session.receive()
-            unused = int(sessions[0].ask("SELECT buffers_unused FROM pg_buffercache_summary();"))
-        if unused > pages // 100:
-            raise Failure(f"{unused:,} of {pages:,} buffers are unused after filling the pool.")
 
     def _replay(self, cluster: Cluster, session: Session, recording: Recording) -> float:
         session.ask("SELECT pg_wal_replay_pause();")

@@ -74,6 +74,7 @@ class Server:
                     "max_connections": str(max(100, len(cpus) + 10))}
         with contextlib.ExitStack() as stack:
             cluster = stack.enter_context(Cluster(self._install, self._home / "data", settings))
+            cluster.forget_pages()
             cluster.start()
             sessions = [stack.enter_context(Session(cluster)) for _ in cpus]
             for pid, cpu in zip(ask_all(sessions, "SELECT pg_backend_pid()"), cpus):

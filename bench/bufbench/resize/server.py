@@ -68,6 +68,7 @@ class Server:
     def start(self, build: Build, settings: Mapping[str, str] | None = None) -> None:
         self.cluster.stop()
         self.cluster.log.unlink(missing_ok=True)
+        self.cluster.forget_pages()
         self.cluster.settings = {"shared_buffers": f"{self.large_mb}MB", "max_wal_size": "8GB",
                                  "autovacuum": "off", **self._settings[build.name],
                                  **(settings or {})}
