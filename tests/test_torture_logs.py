@@ -1,4 +1,4 @@
-"""The torture test excuses a session that stock has ended only if the cause is in the log."""
+"""What the torture test excuses in a server's log, and what it does not."""
 
 from __future__ import annotations
 
@@ -19,6 +19,14 @@ def check(text):
     with paths.scratch_dir() as scratch:
         (scratch / "log").write_text(text)
         errors.check_log(scratch / "log", [errors.EXHAUSTED], (), slice(0, 0))
+
+
+class PageList(unittest.TestCase):
+    def test_a_list_that_is_refused_or_not_saved_fails_though_it_is_no_warning(self):
+        check("[7] background writer: LOG:  warmed the cache with 9 pages in 0.0 s\n")
+        for verb in ("ignoring", "could not save"):
+            with self.subTest(verb), self.assertRaisesRegex(Failure, "1 unexpected"):
+                check(f'[7] background writer: LOG:  {verb} the list of pages in "x"\n')
 
 
 class LostSynchronization(unittest.TestCase):

@@ -22,6 +22,7 @@ AUTOVACUUM = "autovacuum came late"
 WORKER = "parallel worker lost its leader"
 DROP_REPLAYED = "replayed drop of a missing database"
 NOT_KEPT = "table that cannot be kept"
+GUARD = "pool too large for the memory limit"
 
 _PATTERNS = {
     CANCEL: "canceling statement due to user request|canceling autovacuum task",
@@ -47,10 +48,13 @@ _PATTERNS = {
     DROP_REPLAYED: 'startup: WARNING: +(could not open directory "base/|some useless files)',
     # In the log only. A look-up that fails is tried again, and its error is judged like any other.
     NOT_KEPT: r'WARNING: +"bufscale\.keep_relations" (ignores|covers) ',
+    GUARD: "WARNING: +memory guard holds the buffer pool at ",
 }
 
 _COMPLAINT = re.compile(r"\b(WARNING|ERROR|FATAL):  ")
 _DISASTER = re.compile(r"TRAP:|PANIC:|Sanitizer|runtime error:")
+# The server shrugs these off, but no fault of ours may damage the list or keep it from being saved.
+_BAD_LIST = re.compile(r"LOG: +(ignoring|could not save) the list of pages")
 # An idle session reads catalogs when it catches up on invalidations. If that fails, stock ends
 # the session, with this line after the error's.
 _SESSION_ENDED = "FATAL:  terminating connection because protocol synchronization was lost"
@@ -78,7 +82,8 @@ def check_log(log: Path, allowed: Collection[str], killed: Collection[int], excu
     failed_idle = set()  # processes whose last complaint was a failed read outside any statement
     for line in re.split(r"\n(?!.*STATEMENT: )", text.decode(errors="replace")):
         death = _DEATH.search(line)
-        if _DISASTER.search(line) or (death and int(death[1]) not in killed):
+        if (_DISASTER.search(line) or _BAD_LIST.search(line)
+                or (death and int(death[1]) not in killed)):
             bad.append(line)
         elif _COMPLAINT.search(line):
             name, pid = name_of(line, allowed), "".join(_PID.findall(line)[:1])

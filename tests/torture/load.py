@@ -49,6 +49,8 @@ class Load:
         self.acknowledged: set[int] = set()
         self.in_doubt: set[int] = set()
 
+        self.page_lists: list[str] = []  # in hex, from all through the round
+
         self._lock = threading.Lock()
         self._taken: set[str] = set()
         deck = [operation for operation in operations for _ in range(operation.weight)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import struct
 import time
 
 from bufscale.cli import Failure
@@ -18,6 +19,9 @@ RELOADABLE = ("SELECT name, vartype, setting, min_val, max_val, boot_val, "
               "WHERE name LIKE 'bufscale.%' AND context NOT IN ('internal', 'postmaster') "
               "AND name NOT IN ('bufscale.pool_size', "  # which resize() changes
               "'bufscale.debug_hot_pages')")  # which the plan decides
+
+_PAGE_BYTES = 8192
+_LIST_HEADER = "=24xI"  # up to its number of pages; see page_list.c
 
 
 def _expect(db: Connection, sql: str, *wanted: object) -> None:
@@ -339,6 +343,38 @@ def resize(client: Client) -> None:
     time.sleep(client.rng.uniform(0, 0.4))
 
 
+def warm(client: Client) -> None:
+    """With a list from any earlier moment, whose files may since have been cut short or dropped."""
+    lists = client.load.page_lists
+    lists.append(client.db.value("SELECT encode(bufscale_page_list(), 'hex')"))
+    chosen = client.rng.choice(lists)
+    listed = struct.unpack_from(_LIST_HEADER, bytes.fromhex(chosen))[0]
+    warmed = int(client.db.value(f"SELECT bufscale_warm(decode('{chosen}', 'hex'))"))
+    if not 0 <= warmed <= listed:
+        raise Failure(f"wrong result: {warmed} pages were warmed of a list of {listed}")
+    client.did("warm" if warmed == listed else "warm dropped files")
+
+
+def end_memory_limit(db: Connection) -> None:
+    """Detaching is an error unless there is a limit, and a crash may have ended that."""
+    db.query(f"SELECT test_bufscale_fake_memory({2**40}, 0); "
+             "SELECT injection_points_detach('buffer-guard-limit')")
+
+
+def limit_memory(client: Client) -> None:
+    """From limits that hold not even the smallest pool to those that leave room to spare."""
+    rng, pool = client.rng, client.load.sizes[-1] * _PAGE_BYTES
+    if rng.random() < 0.2:
+        end_memory_limit(client.db)
+    else:
+        shared = int(client.db.value("SELECT sum(allocated_size) FROM pg_shmem_allocations"))
+        limit = rng.choice((shared + rng.randint(-pool, pool), 2 * shared))
+        others = max(0, limit - rng.randint(0, 2 * pool))
+        client.db.query(f"SELECT test_bufscale_fake_memory({limit}, {rng.choice((0, others))})")
+    client.did("limit memory")
+    time.sleep(rng.uniform(0, 0.4))
+
+
 _READS = (
     Operation("index scan", index_scan, 16),
     Operation("bitmap scan", bitmap_scan, 6),
@@ -348,6 +384,7 @@ _READS = (
     Operation("cursor", cursor, 4),
     Operation("poll", poll, 1),
     Operation("evict", evict, 2),
+    Operation("warm", warm, 2),
     Operation("check structures", check_structures, 1, alone=True),
     Operation("flip settings", flip_settings, 1, alone=True),
 )
@@ -366,12 +403,14 @@ ON_PRIMARY = _READS + (
     Operation("cancel", cancel, 1),
 )
 RESIZE = Operation("resize", resize, 20, alone=True)
+LIMIT_MEMORY = Operation("limit memory", limit_memory, 20, alone=True)
 HOARD = Operation("hoard", hoard, 1, alone=True)  # only where exhaustion is expected
 
 # What the operations count. Each must have happened by the end of a run.
 STANDBY_KINDS = ("index scan", "bitmap scan", "range scan", "scattered scan", "sequential scan",
                  "cursor", "poll pg_buffercache", "poll bufscale views", "evict",
-                 "check structures", "resize", "overtake a resize")
+                 "check structures", "resize", "overtake a resize", "warm", "warm dropped files",
+                 "limit memory")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
                  "drop database", "hoard pins", "rewrite table", "vacuum truncation",

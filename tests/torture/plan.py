@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Sequence, TypeVar
 
 T = TypeVar("T")
@@ -51,11 +51,17 @@ class Plan:
     bgwriter: str
     resizing: bool  # Do both servers' pools change size all the time?
     forced_marks: bool  # Do they mark pages as hot at every opportunity?
+    guarded: bool  # Does their memory limit change all the time too?
 
     @property
     def max_connections(self) -> int:
-        """The least pool_size grows with this, so resizing rounds have no more than needed."""
-        return self.clients + SPARE_CONNECTIONS if self.resizing else MAX_CONNECTIONS
+        """The least pool_size grows with this, so resizing rounds have no more than needed.
+
+        The guard goes down to that size, which must then be no less than `buffers`.
+        """
+        if not self.resizing:
+            return MAX_CONNECTIONS
+        return max(self.clients + SPARE_CONNECTIONS, -(-self.buffers // 4) if self.guarded else 0)
 
     def sizes(self, buffers: int, partitions: int) -> range:
         """What a pool may be resized to: no less than `buffers` or than the server allows."""
@@ -77,6 +83,7 @@ class Plan:
         return (f"{self.fault}, {self.clients} clients, {self.buffers} buffers, "
                 f"bufscale.partitions={self.partitions}, io_method={self.io_method}, "
                 f"{self.bgwriter} background writer{', resizing' if self.resizing else ''}"
+                f"{', memory limits' if self.guarded else ''}"
                 f"{', forced marks' if self.forced_marks else ''}")
 
 
@@ -93,10 +100,12 @@ def make(seed: int, number: int, io_methods: Sequence[str]) -> Plan:
         return dealer.sample(cards, len(cards))[place % len(cards)]
 
     buffers, clients = deal(_SHAPES)
-    return Plan(seed, number, fault=deal(FAULTS), io_method=deal(io_methods),
+    todo = Plan(seed, number, fault=deal(FAULTS), io_method=deal(io_methods),
                 buffers=rng.randint(*buffers), partitions=_partitions(rng),
                 clients=rng.randint(*clients),
                 standby_buffers=PINS_PER_PROCESS * (STANDBY_CLIENTS + 4) + rng.randrange(200),
                 standby_partitions=_partitions(rng), standby_feedback=rng.random() < 0.5,
                 bgwriter=deal(("lively", *BGWRITERS)), resizing=deal((True, False)),
-                forced_marks=deal((True, True, True, False)))
+                forced_marks=deal((True, True, True, False)), guarded=False)
+    # Each half of a cycle has one resizing round.
+    return replace(todo, guarded=todo.resizing and place // 2 == dealer.randrange(2))

@@ -13,7 +13,7 @@ from typing import Callable, TypeVar
 
 from bufscale import process
 from bufscale.cli import Failure
-from bufscale.cluster import Cluster, Install
+from bufscale.cluster import PAGE_LIST, Cluster, Install
 from database import Connection, ServerError
 
 from . import checks, errors, faults, operations, plan
@@ -25,6 +25,8 @@ T = TypeVar("T")
 # The load before the fault, and that after it, each last until both of these are reached.
 _LOAD_SECONDS = 4
 _LOAD_OPERATIONS = 400
+
+_WARMED = "background writer: LOG:  warmed the cache"
 
 _SETTINGS = {
     "fsync": False,  # no fault here loses what the kernel has been given
@@ -55,6 +57,8 @@ class Round:
         self.orphaned = slice(0)  # the part of the primary's log that had no postmaster
         self.settings_changed: list[str] = []
         self.revocations: dict[str, int] = {}  # by server, since its last start
+        self.guard_shrinks: dict[str, int] = {}  # by server
+        self.warm_starts = {"after a crash": 0, "after a clean stop": 0}
         self._template = template
         self._step = Watchdog(self._pids, directory / "stacks.txt").step
 
@@ -72,6 +76,8 @@ class Round:
             "hot_standby_feedback": todo.standby_feedback})
 
         resize = [operations.RESIZE] if todo.resizing else []
+        if todo.guarded:
+            resize.append(operations.LIMIT_MEMORY)
         deck, allowed = [*operations.ON_PRIMARY, *resize], [errors.CANCEL, errors.DATABASE_BUSY]
         if todo.can_exhaust:
             deck.append(operations.HOARD)
@@ -83,6 +89,7 @@ class Round:
         self.load = Load(self.primary, deck, todo.clients, allowed, todo.random("primary"), sizes)
         self.reads = Load(self.standby, [*operations.ON_STANDBY, *resize], plan.STANDBY_CLIENTS,
                           [errors.CONFLICT], todo.random("standby"), standby_sizes)
+        self.reads.page_lists = self.load.page_lists  # each is given the other's too
 
     def run(self) -> None:
         try:
@@ -102,6 +109,9 @@ class Round:
         self._check_logs()
         self.settings_changed = re.findall(r'parameter "(bufscale\.\w+)" changed to',
                                            self.primary.log.read_text(errors="replace"))
+        for cluster in (self.primary, self.standby):  # a crash resets the server's own count
+            self.guard_shrinks[cluster.datadir.name] = len(re.findall(
+                "memory guard (shrinks|holds)", cluster.log.read_text(errors="replace")))
 
     def wait(self, condition: Callable[[], T | None]) -> T:
         """Wait until a condition holds, unless something fails first."""
@@ -132,9 +142,12 @@ class Round:
         with self._step("running the load before the fault"):
             self._let_run()
         with self._step(f"going through the fault ({self.plan.fault})"):
+            self._leave_page_list()
+            before = self._times_warmed(self.primary)
             faults.BY_NAME[self.plan.fault](self)
         with self._step("running the load after the fault"):
             self._let_run()
+            self.warm_starts["after a crash"] = self._times_warmed(self.primary) - before
         with self._step("waiting for the clients' last operations"):
             self.load.stopping = True
             self.wait(lambda: not self.load.running)
@@ -142,6 +155,16 @@ class Round:
             self.reads.stopping = True
             self.wait(lambda: not self.reads.running)
             self.wait(lambda: True)  # for a failure in a client's last operation
+
+    @staticmethod
+    def _times_warmed(cluster: Cluster) -> int:
+        return cluster.log.read_text(errors="replace").count(_WARMED)
+
+    def _leave_page_list(self) -> None:
+        """The server saves its first list only after ten seconds, and the fault may come sooner."""
+        new = self.primary.datadir.with_name("page list")
+        new.write_bytes(bytes.fromhex(self.rng.choice(self.wait(lambda: self.load.page_lists))))
+        new.replace(self.primary.datadir / PAGE_LIST)
 
     def _let_run(self) -> None:
         until, enough = time.monotonic() + _LOAD_SECONDS, self.load.total() + _LOAD_OPERATIONS
@@ -153,16 +176,31 @@ class Round:
         with self._step("checking the primary"):
             contents = self._check_server(self.load)
         with self._step("stopping the primary"):
-            self.primary.stop("smart", timeout=math.inf)
+            self._stop(self.primary)
         with self._step("waiting for the standby to catch up"):
             self._catch_up()
         with self._step("checking the standby"):
             checks.same_contents(contents, self._check_server(self.reads))
         with self._step("stopping the standby"):
-            self.standby.stop("smart", timeout=math.inf)
+            self._stop(self.standby)
+        with self._step("starting with the lists of pages that the stops have saved"):
+            for cluster in (self.primary, self.standby):
+                before = self._times_warmed(cluster)
+                cluster.start(timeout=math.inf)
+                while cluster.running and self._times_warmed(cluster) == before:
+                    time.sleep(0.05)
+                cluster.stop(timeout=math.inf)
+                self.warm_starts["after a clean stop"] += self._times_warmed(cluster) - before
         with self._step("verifying checksums"):
             checks.checksums(self.primary)
             checks.checksums(self.standby)
+
+    @staticmethod
+    def _stop(cluster: Cluster) -> None:
+        cluster.forget_pages()
+        cluster.stop("smart", timeout=math.inf)
+        if not (cluster.datadir / PAGE_LIST).exists():
+            raise Failure(f"the {cluster.datadir.name} saved no list of pages as it stopped")
 
     def _quieten(self) -> None:
         """Leave the primary's pool to the checks."""
@@ -191,6 +229,8 @@ class Round:
 
     def _settle(self, db: Connection, buffers: int) -> None:
         """With no load, the pool must reach the size that is asked for."""
+        operations.end_memory_limit(db)
+        db.query("ALTER SYSTEM RESET bufscale.warm_start")
         db.query(f"ALTER SYSTEM SET bufscale.pool_size = {buffers}")
         db.query("SELECT pg_reload_conf()")
         self.wait(lambda: db.query("SELECT active_buffers, state FROM bufscale_pool")
@@ -215,7 +255,7 @@ class Round:
 
     def _check_logs(self) -> None:
         also = [errors.RESTART, errors.AUTOVACUUM, errors.WORKER, errors.DROP_REPLAYED,
-                errors.NOT_KEPT]
+                errors.NOT_KEPT, *[errors.GUARD] * self.plan.guarded]
         for load, excused in ((self.load, self.orphaned), (self.reads, slice(0))):
             if load.cluster.log.exists():
                 errors.check_log(load.cluster.log, [*load.allowed, *also], self.killed, excused)

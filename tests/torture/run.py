@@ -44,6 +44,8 @@ class Tally:
             ("Operations on the standby", operations.STANDBY_KINDS),
             ("Settings changed", settings),
             ("Marks of hot pages revoked", ("primary", "standby")),
+            ("Shrinks by the memory guard", ("primary", "standby")),
+            ("Warm starts", ("after a crash", "after a clean stop")),
             ("Expected errors", (errors.CANCEL, errors.INJECTED, errors.EXHAUSTED, errors.OUTAGE)))}
 
     def add(self, round: Round) -> None:
@@ -52,7 +54,7 @@ class Tally:
         for counter, more in zip(self.groups.values(), (
                 [round.plan.fault], [round.plan.io_method], [round.plan.bgwriter],
                 round.load.done, round.reads.done, round.settings_changed, round.revocations,
-                round.load.errors + round.reads.errors)):
+                round.guard_shrinks, round.warm_starts, round.load.errors + round.reads.errors)):
             counter.update(more)
 
     def missing(self) -> list[str]:

@@ -12,6 +12,7 @@ SQL = f"""
 CREATE EXTENSION amcheck;
 CREATE EXTENSION pg_buffercache;
 CREATE EXTENSION bufscale;
+CREATE EXTENSION injection_points;
 CREATE EXTENSION test_bufscale;
 
 -- A change of tag moves a row to a new index entry; a change of balance alone does not.
