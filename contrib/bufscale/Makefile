@@ -1,12 +1,13 @@
 # contrib/bufscale/Makefile
 
 MODULE_big = bufscale
-OBJS = \
-	$(WIN32RES) \
-	advice_view.o \
-	bufscale.o
+OBJS = $(WIN32RES)
+OBJS += advice_view.o
+OBJS += bufscale.o
+OBJS += counters.o
 OBJS += metrics.o
 OBJS += relations.o
+OBJS += warm.o
 
 EXTENSION = bufscale
 DATA = bufscale--1.0.sql bufscale--1.0--1.1.sql bufscale--1.1--1.2.sql

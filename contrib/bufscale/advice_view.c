@@ -15,7 +15,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
-#include "storage/bufscale_advice.h"
+#include "storage/bufscale_advice_internal.h"
 #include "utils/float.h"
 
 PG_FUNCTION_INFO_V1(bufscale_advice_rows);

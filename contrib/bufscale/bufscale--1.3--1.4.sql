@@ -4,8 +4,7 @@
 \echo Use "ALTER EXTENSION bufscale UPDATE TO '1.4'" to load this file. \quit
 
 -- The view gains columns in place, so that grants and dependent views stay.
--- The new function has no privileges of its own: it checks those on
--- bufscale_metrics().  A bigint is a counter; an integer or a boolean is a gauge.
+-- A bigint is a counter; an integer or a boolean is a gauge.
 CREATE FUNCTION bufscale_metrics_all(
     OUT freelist_allocations bigint,
     OUT clock_allocations bigint,
@@ -42,8 +41,55 @@ CREATE FUNCTION bufscale_metrics_all(
     OUT fingerprints_usable boolean,
     OUT stats_reset timestamptz,
     OUT read_ahead_hints bigint,
-    OUT read_ahead_waits bigint)
-AS 'MODULE_PATHNAME', 'bufscale_metrics_all_row'
+    OUT read_ahead_waits bigint,
+    OUT guard_shrinks bigint)
+AS 'MODULE_PATHNAME', 'bufscale_metrics_row'
 LANGUAGE C PARALLEL SAFE;
 
 CREATE OR REPLACE VIEW bufscale_metrics AS SELECT * FROM bufscale_metrics_all();
+
+CREATE FUNCTION bufscale_pool_all()
+RETURNS TABLE (ceiling_buffers integer, target_buffers integer,
+               active_buffers integer, huge_page_bytes bigint,
+               state text, pinned_buffers integer,
+               memory_limit_bytes bigint, withheld_buffers integer,
+               warming_pages integer, warmed_pages integer)
+AS 'MODULE_PATHNAME', 'bufscale_pool_rows'
+LANGUAGE C PARALLEL SAFE ROWS 1;
+
+CREATE OR REPLACE VIEW bufscale_pool AS SELECT * FROM bufscale_pool_all();
+
+REVOKE ALL ON FUNCTION bufscale_pool_all() FROM PUBLIC;
+
+CREATE FUNCTION bufscale_page_list()
+RETURNS bytea
+AS 'MODULE_PATHNAME'
+LANGUAGE C PARALLEL SAFE;
+
+CREATE FUNCTION bufscale_warm(list bytea)
+RETURNS bigint
+AS 'MODULE_PATHNAME'
+LANGUAGE C STRICT PARALLEL SAFE;
+
+REVOKE ALL ON FUNCTION bufscale_page_list(), bufscale_warm(bytea) FROM PUBLIC;
+
+-- Whoever could call the function behind a view may call its successor.
+DO $$
+DECLARE
+    successor text;
+    grantee text;
+BEGIN
+    REVOKE ALL ON FUNCTION bufscale_metrics_all(), bufscale_pool_progress() FROM PUBLIC;
+
+    FOR successor, grantee IN
+        SELECT f.successor, coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
+        FROM (VALUES ('bufscale_metrics()', 'bufscale_metrics_all()'),
+                     ('bufscale_pool()', 'bufscale_pool_all()'),
+                     ('bufscale_pool()', 'bufscale_pool_progress()')) f (older, successor),
+             pg_proc p, aclexplode(p.proacl) a
+        WHERE p.oid = f.older::regprocedure
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', successor, grantee);
+    END LOOP;
+END
+$$;

@@ -15,26 +15,20 @@
  */
 #include "postgres.h"
 
-#include "bufscale_views.h"
-#include "catalog/pg_proc.h"
+#include "counters.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "port/pg_numa.h"
 #include "storage/bufscale.h"
-#include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_keep.h"
-#include "storage/bufscale_lookup.h"
-#include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_huge_internal.h"
+#include "storage/bufscale_numa_internal.h"
 #include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_procs.h"
-#include "storage/bufscale_readahead.h"
-#include "storage/bufscale_victim.h"
-#include "utils/acl.h"
+#include "storage/bufscale_pool_internal.h"
+#include "storage/bufscale_registry.h"
+#include "storage/bufscale_resize_internal.h"
+#include "storage/bufscale_warm.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 PG_MODULE_MAGIC_EXT(
 					.name = "bufscale",
@@ -110,50 +104,40 @@ size_state(void)
 	};
 
 	pg_read_barrier();			/* pairs with begin_change() in resize.c */
-	return names[BufferSizes->state];
+	return names[BufferResize->state];
 }
 
 Datum
 bufscale_pool_rows(PG_FUNCTION_ARGS)
 {
-	int			target = BufferSizes->target;
+	int			target = BufferResize->target;
 	const char *state = size_state();
+	int64		limit = pg_atomic_read_u64(&BufferGuard->limit);
+	int			allowed = BufferGuard->allowed;
 	Datum		values[] = {
 		Int32GetDatum(NBuffers),
 		Int32GetDatum(target),
 		Int32GetDatum(BufferSizes->in_service),
 		Int64GetDatum(pg_atomic_read_u64(&BufferHuge->bytes)),
 		CStringGetTextDatum(state),
-		Int32GetDatum(BufferSizes->pinned),
+		Int32GetDatum(BufferResize->pinned),
+		Int64GetDatum(limit),
+		Int32GetDatum(Max(target - allowed, 0)),
+		Int32GetDatum(BufferWarm->pages),
+		Int32GetDatum(BufferWarm->pages_done),
 	};
-	const bool	nulls[lengthof(values)] = {0};
+	bool		nulls[lengthof(values)] = {0};
 
+	nulls[6] = limit == PG_INT64_MAX;
 	InitMaterializedSRF(fcinfo, 0);
 	put_row(fcinfo, values, nulls, lengthof(values));
 	return (Datum) 0;
 }
 
-/*
- * A view that gains columns gets a new function, and whoever could read the view
- * must still be able.  So that function checks the privileges on the older one.
- */
-void
-bufscale_check_older_function(FunctionCallInfo fcinfo, const char *name)
-{
-	Oid			older = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
-										CStringGetDatum(name),
-										PointerGetDatum(buildoidvector(NULL, 0)),
-										ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
-	AclResult	result = object_aclcheck(ProcedureRelationId, older, GetUserId(), ACL_EXECUTE);
-
-	if (result != ACLCHECK_OK)
-		aclcheck_error(result, OBJECT_FUNCTION, name);
-}
-
+/* The same, for the SQL functions that have more of the columns */
 Datum
 bufscale_pool_progress_rows(PG_FUNCTION_ARGS)
 {
-	bufscale_check_older_function(fcinfo, "bufscale_pool");
 	return bufscale_pool_rows(fcinfo);
 }
 
@@ -303,159 +287,18 @@ bufscale_proc_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static void
-put_stat(FunctionCallInfo fcinfo, const char *name, uint64 value)
-{
-	Datum		values[] = {CStringGetTextDatum(name), Int64GetDatum(value)};
-	const bool	nulls[lengthof(values)] = {0};
-
-	put_row(fcinfo, values, nulls, lengthof(values));
-}
-
-static void
-put_hash_stats(FunctionCallInfo fcinfo)
-{
-	uint64		borrows = 0;
-
-	foreach_ptr(HashFreeListsTable, table, hash_freelists_tables())
-	{
-		for (int i = 0; i < table->freelists->nlists; i++)
-			borrows += table->freelists->lists[i].list.nborrows;
-	}
-	put_stat(fcinfo, "hash_borrows", borrows);
-}
-
-static void
-put_freelist_stats(FunctionCallInfo fcinfo)
-{
-	uint64		allocations = 0;
-
-	for (int i = 0; i < BufferPartitions->count; i++)
-		allocations += pg_atomic_read_u64(&GetBufferFreeList(i)->allocations);
-	put_stat(fcinfo, "freelist_allocations", allocations);
-}
-
-static void
-put_clock_stats(FunctionCallInfo fcinfo)
-{
-	uint64		allocations = 0;
-
-	for (int i = 0; i < BufferPartitions->count; i++)
-		allocations += BufferPartitionVictims(i);
-	put_stat(fcinfo, "clock_allocations", allocations);
-	put_stat(fcinfo, "clock_ticks", BufferHandsTotalTicks());
-	put_stat(fcinfo, "pool_searches",
-			 pg_atomic_read_u64(&BufferSearches->pool_searches));
-	put_stat(fcinfo, "searches_cut_short",
-			 pg_atomic_read_u64(&BufferSearches->cut_short));
-	put_stat(fcinfo, "longest_search",
-			 pg_atomic_read_u32(&BufferSearches->longest));
-}
-
-static void
-put_evict_stats(FunctionCallInfo fcinfo)
-{
-	uint64		waits;
-	uint64		found;
-
-	BufferMissLockCounts(&waits, &found);
-	put_stat(fcinfo, "evict_lock_waits", waits);
-	put_stat(fcinfo, "evictions_avoided", found);
-}
-
-static void
-put_numa_stats(FunctionCallInfo fcinfo)
-{
-	uint64		remote = BufferNumaRemoteAllocations();
-	uint64		total = 0;
-
-	/*
-	 * Pairs with the addition in BufferNumaCountAllocation(), which follows
-	 * the partition's: the total includes every remote allocation that we
-	 * saw.
-	 */
-	pg_read_barrier();
-	for (int i = 0; BufferNumaPlaced && i < BufferPartitions->count; i++)
-		total += BufferPartitionAllocations(i);
-
-	put_stat(fcinfo, "local_allocations", total - remote);
-	put_stat(fcinfo, "remote_allocations", remote);
-}
-
-static void
-put_hotcold_stats(FunctionCallInfo fcinfo)
-{
-	put_stat(fcinfo, "cold_buffers", BufferBalanceCold());
-	put_stat(fcinfo, "cold_target", BufferBalanceTarget());
-	put_stat(fcinfo, "cold_evictions", BufferBalanceCount(BUFFER_COLD_EVICTIONS));
-	put_stat(fcinfo, "hot_evictions", BufferBalanceCount(BUFFER_HOT_EVICTIONS));
-	put_stat(fcinfo, "promotions", BufferBalanceCount(BUFFER_PROMOTIONS));
-	put_stat(fcinfo, "demotions", BufferBalanceCount(BUFFER_DEMOTIONS));
-	put_stat(fcinfo, "ghost_hits", BufferBalanceCount(BUFFER_GHOST_HITS));
-	put_stat(fcinfo, "overdue_buffers", BufferBalanceOverdue());
-	put_stat(fcinfo, "early_evictions", BufferBalanceCount(BUFFER_EARLY_EVICTIONS));
-	put_stat(fcinfo, "overdue_hits", BufferBalanceCount(BUFFER_GAINS));
-	put_stat(fcinfo, "early_misses", BufferBalanceCount(BUFFER_LOSSES));
-}
-
-static void
-put_feed_stats(FunctionCallInfo fcinfo)
-{
-	uint64		taken;
-	uint64		stale;
-	uint64		waiting;
-
-	VictimQueuesCounts(&taken, &stale, &waiting);
-	put_stat(fcinfo, "fed_allocations", taken);
-	put_stat(fcinfo, "fed_in_vain", stale);
-	put_stat(fcinfo, "fed_buffers", waiting);
-	put_stat(fcinfo, "feed_wakeups", pg_atomic_read_u64(&VictimQueues->wakeups));
-}
-
-static void
-put_hot_page_stats(FunctionCallInfo fcinfo)
-{
-	uint64		marks;
-	uint64		revocations;
-	uint64		marked;
-
-	HotPageCounts(&marks, &revocations, &marked);
-	put_stat(fcinfo, "hot_page_marks", marks);
-	put_stat(fcinfo, "hot_page_revocations", revocations);
-	put_stat(fcinfo, "hot_pages_marked", marked);
-}
-
-static void
-put_read_ahead_stats(FunctionCallInfo fcinfo)
-{
-	uint64		hints;
-	uint64		waits;
-
-	ReadAheadCounts(&hints, &waits);
-	put_stat(fcinfo, "read_ahead_hints", hints);
-	put_stat(fcinfo, "read_ahead_waits", waits);
-}
-
 Datum
 bufscale_stat_rows(PG_FUNCTION_ARGS)
 {
-	/* metrics.c calls this too, and then no catalog describes the result. */
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	InitMaterializedSRF(fcinfo, 0);
 
-	put_hash_stats(fcinfo);
-	put_freelist_stats(fcinfo);
-	put_clock_stats(fcinfo);
-	put_evict_stats(fcinfo);
-	put_numa_stats(fcinfo);
-	put_stat(fcinfo, "huge_page_refusals", pg_atomic_read_u64(&BufferHuge->refusals));
-	put_hotcold_stats(fcinfo);
-	put_feed_stats(fcinfo);
-	put_stat(fcinfo, "kept_buffers", BufferKeepCount());
-	put_stat(fcinfo, "keep_refusals", BufferCounterSum(&BufferKeep->refusals));
-	put_stat(fcinfo, "fingerprints_usable", BufferRelScanIsSelective());
-	put_hot_page_stats(fcinfo);
-	put_read_ahead_stats(fcinfo);
+	for (const BufscaleCounter *counter = bufscale_read_counters(); counter->name; counter++)
+	{
+		Datum		values[] = {CStringGetTextDatum(counter->name), Int64GetDatum(counter->value)};
+		const bool	nulls[lengthof(values)] = {0};
 
+		put_row(fcinfo, values, nulls, lengthof(values));
+	}
 	return (Datum) 0;
 }
 

@@ -3,8 +3,10 @@
 bufscale_sources = files(
   'advice_view.c',
   'bufscale.c',
+  'counters.c',
   'metrics.c',
   'relations.c',
+  'warm.c',
 )
 
 if host_system == 'windows'

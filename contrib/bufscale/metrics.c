@@ -3,7 +3,7 @@
  * metrics.c
  *	  The view bufscale_metrics, and the function that resets it.
  *
- * The view turns the rows of bufscale_stats into the columns of one row.  Its
+ * The view turns the rows of counters.c into the columns of one row.  Its
  * SQL definition alone says which columns there are, and their types say what
  * they are:
  *
@@ -11,7 +11,7 @@
  *	integer, boolean	a gauge, which is shown as it is
  *	timestamptz			the time of the last reset
  *
- * So a new row of bufscale_stats needs a line in that definition and no code
+ * So a new row there needs a line in that definition and no code
  * here, and the definition of an older version of the extension keeps working.
  *
  * Copyright (c) 2026, the bufscale contributors
@@ -24,73 +24,23 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "bufscale_views.h"
 #include "catalog/pg_type_d.h"
-#include "executor/executor.h"
+#include "counters.h"
 #include "funcapi.h"
 #include "storage/bufscale_monitor.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-/* A row of bufscale_stats */
-typedef struct BufscaleStat
-{
-	char	   *name;
-	int64		value;
-} BufscaleStat;
-
 PG_FUNCTION_INFO_V1(bufscale_metrics_row);
-PG_FUNCTION_INFO_V1(bufscale_metrics_all_row);
 PG_FUNCTION_INFO_V1(bufscale_metrics_reset);
 
-/* This is in bufscale.c. */
-extern PGDLLEXPORT Datum bufscale_stat_rows(PG_FUNCTION_ARGS);
-
-/*
- * Returns a list of BufscaleStat.  We call the view's function as the executor
- * would, but with no query, since our caller may have no right to that view.
- */
-static List *
-read_stats(void)
-{
-	LOCAL_FCINFO(call, 0);
-	ReturnSetInfo rsinfo = {.type = T_ReturnSetInfo};
-	TupleTableSlot *slot;
-	List	   *stats = NIL;
-
-	rsinfo.econtext = CreateStandaloneExprContext();
-	rsinfo.allowedModes = SFRM_Materialize;
-	rsinfo.expectedDesc = CreateTemplateTupleDesc(2);
-	TupleDescInitEntry(rsinfo.expectedDesc, 1, "name", TEXTOID, -1, 0);
-	TupleDescInitEntry(rsinfo.expectedDesc, 2, "value", INT8OID, -1, 0);
-
-	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, (Node *) &rsinfo);
-	(void) bufscale_stat_rows(call);
-
-	slot = MakeSingleTupleTableSlot(rsinfo.setDesc, &TTSOpsMinimalTuple);
-	while (tuplestore_gettupleslot(rsinfo.setResult, true, false, slot))
-	{
-		BufscaleStat *stat = palloc_object(BufscaleStat);
-
-		slot_getallattrs(slot);
-		stat->name = TextDatumGetCString(slot->tts_values[0]);
-		stat->value = DatumGetInt64(slot->tts_values[1]);
-		stats = lappend(stats, stat);
-	}
-
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(rsinfo.setResult);
-	FreeExprContext(rsinfo.econtext, true);
-	return stats;
-}
-
 static int64
-stat_value(List *stats, const char *name)
+value_of(const BufscaleCounter *table, const char *name)
 {
-	foreach_ptr(BufscaleStat, stat, stats)
+	for (const BufscaleCounter *counter = table; counter->name; counter++)
 	{
-		if (strcmp(stat->name, name) == 0)
-			return stat->value;
+		if (strcmp(counter->name, name) == 0)
+			return counter->value;
 	}
 
 	ereport(ERROR,
@@ -102,18 +52,18 @@ stat_value(List *stats, const char *name)
 }
 
 static Datum
-column_value(List *stats, Form_pg_attribute column)
+column_value(const BufscaleCounter *table, Form_pg_attribute column)
 {
 	const char *name = NameStr(column->attname);
 
 	switch (column->atttypid)
 	{
 		case INT8OID:
-			return Int64GetDatum(BufferBaselineSubtract(name, stat_value(stats, name)));
+			return Int64GetDatum(BufferBaselineSubtract(name, value_of(table, name)));
 		case INT4OID:
-			return DirectFunctionCall1(int84, Int64GetDatum(stat_value(stats, name)));
+			return DirectFunctionCall1(int84, Int64GetDatum(value_of(table, name)));
 		case BOOLOID:
-			return BoolGetDatum(stat_value(stats, name) != 0);
+			return BoolGetDatum(value_of(table, name) != 0);
 		case TIMESTAMPTZOID:
 			return TimestampTzGetDatum(BufferBaselineTime());
 	}
@@ -125,7 +75,7 @@ column_value(List *stats, Form_pg_attribute column)
 Datum
 bufscale_metrics_row(PG_FUNCTION_ARGS)
 {
-	List	   *stats = read_stats();
+	const BufscaleCounter *table = bufscale_read_counters();
 	TupleDesc	desc;
 	Datum	   *values;
 	bool	   *nulls;
@@ -142,17 +92,10 @@ bufscale_metrics_row(PG_FUNCTION_ARGS)
 	{
 		reset = BufferBaselineTime();
 		for (int i = 0; i < desc->natts; i++)
-			values[i] = column_value(stats, TupleDescAttr(desc, i));
+			values[i] = column_value(table, TupleDescAttr(desc, i));
 	} while (BufferBaselineTime() != reset);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
-}
-
-Datum
-bufscale_metrics_all_row(PG_FUNCTION_ARGS)
-{
-	bufscale_check_older_function(fcinfo, "bufscale_metrics");
-	return bufscale_metrics_row(fcinfo);
 }
 
 /*
@@ -162,12 +105,12 @@ bufscale_metrics_all_row(PG_FUNCTION_ARGS)
 Datum
 bufscale_metrics_reset(PG_FUNCTION_ARGS)
 {
-	List	   *stats = read_stats();
+	const BufscaleCounter *table = bufscale_read_counters();
 
 	/* A row that is read meanwhile gets a time of its own. */
 	BufferBaselineSetTime();
-	foreach_ptr(BufscaleStat, stat, stats)
-		BufferBaselineSet(stat->name, stat->value);
+	for (const BufscaleCounter *counter = table; counter->name; counter++)
+		BufferBaselineSet(counter->name, counter->value);
 	BufferBaselineSetTime();
 
 	PG_RETURN_VOID();

@@ -90,7 +90,7 @@ PG_FUNCTION_INFO_V1(bufscale_relation_rows);
 
 /* With many files, the table of counts is too large for the CPU's caches. */
 static inline void
-prefetch_counts(poolfiles_hash *files, int buf_id)
+prefetch_counts(poolfiles_hash * files, int buf_id)
 {
 	const BufferTag *tag = &GetBufferDescriptor(Min(buf_id, NBuffers - 1))->tag;
 	PoolFile	file = {tag->spcOid, tag->relNumber};
@@ -164,7 +164,7 @@ mapped_relation(PoolFile file)
  * for one file if that is given.
  */
 static void
-scan_pg_class(poolfiles_hash *files, Relation pg_class, Snapshot snapshot,
+scan_pg_class(poolfiles_hash * files, Relation pg_class, Snapshot snapshot,
 			  const PoolFile *only)
 {
 	ScanKeyData keys[2];
@@ -210,7 +210,7 @@ scan_pg_class(poolfiles_hash *files, Relation pg_class, Snapshot snapshot,
  * every invalidation.
  */
 static void
-name_files(poolfiles_hash *files)
+name_files(poolfiles_hash * files)
 {
 	Relation	pg_class = table_open(RelationRelationId, AccessShareLock);
 	Snapshot	snapshot = RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));

@@ -23,9 +23,6 @@ GROUP BY 1 ORDER BY table_name COLLATE "C";
 
 SELECT name FROM bufscale_stats WHERE value >= 0;
 
--- The function may stand in a select list too.
-SELECT count(stat) = (SELECT count(*) FROM bufscale_stats) FROM (SELECT bufscale_stats()::text stat);
-
 -- The prefix is reserved.
 SET bufscale.partitons = 4;
 

@@ -9,7 +9,7 @@
  * nbtaheadrows.c does.  The workers then find their pages in the kernel's cache.
  *
  * It is the workers that wait for the disk, so the scan's reads earn no credit.
- * Instead we now and then read the next missing page ourselves, as a sample.
+ * Instead we now and then read the next missing page ourselves, as a test.
  *
  * A parallel scan cannot tell which pages will be its own, so it does none of this.
  *
@@ -26,9 +26,10 @@
 #include "executor/execBitmapAhead.h"
 #include "executor/execDemand.h"
 #include "executor/execUpdateAhead.h"
+#include "storage/bufscale_readahead.h"
 
-/* Without credit, we take a sample after so many reads.  Each is a system call. */
-#define READS_PER_SAMPLE	32
+/* Without credit, we make a test after so many reads.  Each is a system call. */
+#define READS_PER_TEST	32
 
 typedef struct BitmapCursor
 {
@@ -47,7 +48,7 @@ typedef struct BitmapCursor
 } BitmapCursor;
 
 /* This spans scans, so that many short ones take no more than a long one. */
-static int64 next_sample = 0;
+static int64 next_test = 0;
 
 /*
  * The scan has a new bitmap.
@@ -106,11 +107,11 @@ pass_page(BitmapCursor *cursor, ItemPointer first)
 
 /* Read the next missing page that is sure to be wanted, to see if that waits. */
 static void
-take_sample(BitmapCursor *cursor, Relation heap, int64 demand)
+take_test(BitmapCursor *cursor, Relation heap, int64 demand)
 {
 	int64		rows = 1;
 
-	for (int i = 0; i < READS_PER_SAMPLE && !cursor->at_end && rows < demand; i++)
+	for (int i = 0; i < READS_PER_TEST && !cursor->at_end && rows < demand; i++)
 	{
 		ItemPointerData tid;
 		PGAlignedBlock page;
@@ -162,17 +163,17 @@ ExecBitmapAheadLook(BitmapAheadState *state, BlockNumber block)
 	state->reads_seen = pgBufferUsage.shared_blks_read;
 
 	if ((cursor != NULL && block < cursor->due) || state->scan.pstate != NULL ||
-		(!ReadAheadIsDue(heap) && state->reads_seen < next_sample))
+		(!ReadAheadIsDue(heap) && state->reads_seen < next_test))
 		return;
 
-	next_sample = state->reads_seen + READS_PER_SAMPLE;
+	next_test = state->reads_seen + READS_PER_TEST;
 	if ((chunk = ReadAheadChunk(heap)) == 0)
 		return;
 
 	cursor = cursor_after(state, block);
 	demand = ExecNodeDemand(&state->scan.ss.ps);
 	if (!ReadAheadIsDue(heap))
-		take_sample(cursor, heap, demand);
+		take_test(cursor, heap, demand);
 
 	/* With nothing ahead of the scan, make up for the chunk before. */
 	if (cursor->rows_ahead == 0)

@@ -42,6 +42,7 @@
 #include "executor/execJoinAhead.h"
 #include "executor/execUpdateAhead.h"
 #include "miscadmin.h"
+#include "storage/bufscale_readahead.h"
 #include "storage/lwlock.h"
 #include "utils/memutils.h"
 

@@ -25,7 +25,8 @@
 #include "executor/execEarly.h"
 #include "executor/execJoinAhead.h"
 #include "executor/nodeIndexscan.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_registry.h"
 
 typedef struct JoinTarget
 {

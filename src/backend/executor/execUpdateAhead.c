@@ -28,6 +28,7 @@
 #include "executor/execUpdateAhead.h"
 #include "executor/executor.h"
 #include "pgstat.h"
+#include "storage/bufscale_readahead.h"
 #include "utils/memutils.h"
 #include "varatt.h"
 

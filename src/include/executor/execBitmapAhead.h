@@ -15,7 +15,6 @@
 
 #include "executor/instrument.h"
 #include "nodes/execnodes.h"
-#include "storage/bufscale_readahead.h"
 
 /*
  * Extensions know the layout of BitmapHeapScanState, so our state follows it in

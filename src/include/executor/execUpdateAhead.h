@@ -14,6 +14,7 @@
 #define EXECUPDATEAHEAD_H
 
 #include "access/nbtpeek.h"
+#include "storage/bufscale_readahead.h"
 
 extern void ExecUpdateAhead(Relation heap, const ItemPointerData *tids, int ntids,
 							ReadAheadHistory *history);

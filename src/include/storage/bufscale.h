@@ -19,16 +19,13 @@
 #define BUFSCALE_VERSION	"2.0"
 
 /* What follows PostgreSQL's version wherever the server introduces itself. */
-#define BUFSCALE_MARK		" (bufscale " BUFSCALE_VERSION ")"
+#define BUFSCALE_SUFFIX		" (bufscale " BUFSCALE_VERSION ")"
 
 struct config_generic;
 struct PGShmemHeader;
 
 /* settings.c; the list ends with NULL */
 extern PGDLLIMPORT struct config_generic *const BufscaleSettings[];
-
-extern int	BufscaleSettingParsed(const struct config_generic *setting,
-								  const char *text, int value);
 
 /* modules.c */
 extern PGDLLIMPORT const char BufscaleVersion[];

@@ -17,7 +17,7 @@
 #ifndef BUFSCALE_ADVICE_MODELS_H
 #define BUFSCALE_ADVICE_MODELS_H
 
-#include "storage/bufscale_advice.h"
+#include "storage/bufscale_advice_internal.h"
 
 typedef struct BufferModelFrame
 {

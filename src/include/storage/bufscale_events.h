@@ -19,14 +19,19 @@
 #define BUFSCALE_EVENTS_H
 
 #include "storage/bufscale_advice.h"
-#include "storage/bufscale_bgwriter.h"
+#include "storage/bufscale_feeding.h"
 #include "storage/bufscale_hotpage.h"
+#include "storage/bufscale_keep.h"
 #include "storage/bufscale_lookup.h"
+#include "storage/bufscale_numa.h"
+#include "storage/bufscale_policy.h"
 #include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch.h"
 #include "storage/bufscale_readahead.h"
+#include "storage/bufscale_registry.h"
+#include "storage/bufscale_resize.h"
 #include "storage/bufscale_victim.h"
+#include "storage/bufscale_warm.h"
 
 /* A page is about to be looked up.  This costs two branches while all hit. */
 static inline void
@@ -73,7 +78,7 @@ BufscalePageLeaving(BufferDesc *buf)
 	Assert(!HotPageIsMarked(buf));
 
 	if (unlikely(BufferKeep->active))
-		BufferKeepUnmark(buf);
+		BufferKeepForget(buf);
 }
 
 /*
@@ -105,6 +110,8 @@ BufscalePageCameIn(BufferDesc *buf, uint32 hashcode,
 	if (!extending)
 		BufferPrefetchAfterMiss(buf, strategy);
 	BufferAdvicePageCameIn(&buf->tag, strategy, extending);
+	if (!extending)
+		BufferWarmPageMissed(&buf->tag);
 }
 
 /* This process is exiting. */

@@ -27,12 +27,6 @@
 #define HOT_PAGE_LW_SHARED		1
 #define HOT_PAGE_LW_WANTED		((uint32) 1 << 31 | (MAX_BACKENDS + 1))
 
-/*
- * One would keep the page in its buffer.  But a process whose own pin is
- * recorded could then mistake a count of 1 for "only my pin".
- */
-#define HOT_PAGE_STANDING_PINS	2
-
 typedef enum HotPageHold
 {
 	HOT_PAGE_PIN,
@@ -43,18 +37,12 @@ typedef enum HotPageHold
 /* How many records of each kind this process has yet to erase */
 extern PGDLLIMPORT int HotPageRecords[NUM_HOT_PAGE_HOLDS];
 
-extern Size HotPageHoldsShmemSize(void);
-extern void HotPageHoldsShmemInit(void);
 extern void HotPageProcessExits(void);
-
 extern bool HotPageRecordPin(BufferDesc *buf);
 extern bool HotPageErasePin(BufferDesc *buf);
 extern bool HotPageShareLock(LWLock *lock);
 extern bool HotPageEraseLock(LWLock *lock);
 extern void HotPageCountLock(LWLock *lock);
-
-extern bool HotPageMark(BufferDesc *buf);
-extern bool HotPageUnmark(BufferDesc *buf, int *nprocs);
 
 /* Unless the caller has a record, this may be out of date at once. */
 static inline bool
@@ -71,35 +59,31 @@ HotPageOfLock(LWLock *lock)
 	return (BufferDesc *) ((char *) lock - offsetof(BufferDesc, content_lock));
 }
 
-/* in bufmgr.c */
-extern void WakePinCountWaiter(BufferDesc *buf);
-
 /* ----------------
  * hotpage_heat.c
  * ----------------
  */
 
-extern PGDLLIMPORT bool bufscale_hot_pages;
-extern PGDLLIMPORT bool bufscale_debug_hot_pages;
-
-/* Hits that this process lets pass before it samples one */
+/* Hits that this process lets pass before it reports one */
 extern PGDLLIMPORT int HotPageHitsToSkip;
 
-extern Size HotPageHeatShmemSize(void);
-extern void HotPageHeatShmemInit(void);
-
-extern void HotPageSample(BufferDesc *buf);
+extern void HotPageReport(BufferDesc *buf);
 extern bool HotPageRevoke(BufferDesc *buf);
 extern void HotPageRevokeAll(void);
-extern void HotPageCool(void);
-extern void HotPageCounts(uint64 *marks, uint64 *revocations, uint64 *marked);
 
 /* A lookup has found its page in this buffer, and pinned it. */
 static inline void
 HotPageHit(BufferDesc *buf)
 {
 	if (unlikely(--HotPageHitsToSkip < 0))
-		HotPageSample(buf);
+		HotPageReport(buf);
 }
+
+/* ----------------
+ * bufmgr.c, on behalf of this feature
+ * ----------------
+ */
+
+extern void WakePinCountWaiter(BufferDesc *buf);
 
 #endif							/* BUFSCALE_HOTPAGE_H */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * bufscale_keep.h
- *	  Buffers that are passed over as victims.
+ *	  Buffers that the search for a victim must skip.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -13,7 +13,8 @@
 #ifndef BUFSCALE_KEEP_H
 #define BUFSCALE_KEEP_H
 
-#include "storage/bufscale_pool.h"
+#include "storage/buf_internals.h"
+#include "storage/bufscale_machine.h"
 
 /*
  * A relation file whose pages are to be kept, in all forks.  The tablespace is
@@ -33,12 +34,12 @@ typedef struct BufferKeepFile
 	int			nchildren;		/* how many belong to it; -1 to read it anew */
 } BufferKeepFile;
 
-typedef enum BufferKeepMark
+typedef enum BufferKeepState
 {
 	BUFFER_NOT_LISTED,			/* it holds no page of a listed file */
 	BUFFER_WAITING,				/* it does, but there was no room */
 	BUFFER_KEPT,
-} BufferKeepMark;
+} BufferKeepState;
 
 /* The fields that every miss reads have a cache line to themselves. */
 typedef struct BufferKeepControl
@@ -46,7 +47,7 @@ typedef struct BufferKeepControl
 	BufferCounter refusals;		/* listed pages that found no room */
 
 	/* Changed under the lock, and read without it */
-	bool		active;			/* false: no file is listed, no buffer marked */
+	bool		active;			/* false: no file is listed, no buffer kept */
 	pg_atomic_uint32 version;	/* of the list; its low bit chooses the copy */
 	int			nfiles[2];		/* the lengths of the copies */
 
@@ -56,8 +57,8 @@ typedef struct BufferKeepControl
 	 * The most buffers that may be kept in the high half, the count in the
 	 * low
 	 */
-	pg_atomic_uint64 room;
-	pg_atomic_uint32 any_waiting;	/* a hint that some buffer may be waiting */
+	pg_atomic_uint64 limit_and_count;
+	pg_atomic_uint32 any_waiting;	/* set if some buffer may be waiting */
 	LWLock		lock;			/* held to change the list or the limit */
 
 	char		pad2[PG_CACHE_LINE_SIZE];
@@ -66,44 +67,20 @@ typedef struct BufferKeepControl
 	BufferKeepFile files[FLEXIBLE_ARRAY_MEMBER];
 } BufferKeepControl;
 
-/* Each copy of the list has room for this many files. */
-#define BUFFER_KEEP_MAX_FILES	(512 + NBuffers / 6)
-
 /* ----------------
- * keep_marks.c
+ * keep_buffers.c
  * ----------------
  */
 
-extern PGDLLIMPORT int bufscale_keep_limit;
 extern PGDLLIMPORT BufferKeepControl *BufferKeep;
 
-/* A BufferKeepMark for each buffer, which is changed under its header lock */
-extern PGDLLIMPORT uint8 *BufferKeepMarks;
+/* A BufferKeepState for each buffer, which is changed under its header lock */
+extern PGDLLIMPORT uint8 *BufferKeepStates;
 
-extern Size BufferKeepShmemSize(void);
-extern void BufferKeepShmemInit(void);
-extern bool BufferKeepHasFile(uint32 version, Oid database, RelFileNumber number);
 extern void BufferKeepPageCameIn(BufferDesc *buf);
-extern void BufferKeepUnmark(BufferDesc *buf);
+extern void BufferKeepForget(BufferDesc *buf);
 extern bool BufferKeepIfRoom(BufferDesc *buf);
-extern void BufferKeepReview(int buf_id);
-extern void BufferKeepFillRoom(void);
 extern void BufferKeepApplyLimit(void);
-
-/* Returns the copy that holds a version of the list, and its length. */
-static inline BufferKeepFile *
-BufferKeepList(uint32 version, int *nfiles)
-{
-	*nfiles = BufferKeep->nfiles[version % 2];
-	return &BufferKeep->files[version % 2 * BUFFER_KEEP_MAX_FILES];
-}
-
-/* The list is sorted by this. */
-static inline uint64
-BufferKeepFileKey(const BufferKeepFile *file)
-{
-	return (uint64) file->database << 32 | file->number;
-}
 
 /*
  * A buffer whose header is locked is about to be a victim.  Keep it instead if
@@ -116,25 +93,18 @@ BufferKeepIfListed(BufferDesc *buf)
 	return unlikely(BufferKeep->active) && BufferKeepIfRoom(buf);
 }
 
-/* Is the buffer kept?  Without its header lock, this is only a hint. */
+/* Is the buffer kept?  Without its header lock, the answer may be stale. */
 static inline bool
 BufferIsKept(int buf_id)
 {
-	return unlikely(BufferKeep->active) && BufferKeepMarks[buf_id] == BUFFER_KEPT;
+	return unlikely(BufferKeep->active) && BufferKeepStates[buf_id] == BUFFER_KEPT;
 }
 
 /* Returns how many buffers are kept. */
 static inline int
 BufferKeepCount(void)
 {
-	return (int) (uint32) pg_atomic_read_u64(&BufferKeep->room);
-}
-
-/* Returns how many may be. */
-static inline int
-BufferKeepLimit(void)
-{
-	return (int) (pg_atomic_read_u64(&BufferKeep->room) >> 32);
+	return (int) (uint32) pg_atomic_read_u64(&BufferKeep->limit_and_count);
 }
 
 /* ----------------

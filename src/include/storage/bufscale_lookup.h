@@ -17,7 +17,6 @@
 #include "storage/buf_hash.h"
 #include "storage/buf_hints.h"
 #include "storage/buf_internals.h"
-#include "storage/smgr.h"
 #include "utils/hash_freelist.h"
 #include "utils/injection_point.h"
 
@@ -26,13 +25,8 @@
  * ----------------
  */
 
-extern PGDLLIMPORT bool bufscale_evict_lock;
-
-extern Size BufferMissLockShmemSize(void);
-extern void BufferMissLockShmemInit(void);
 extern int	BufferMissLockAcquire(BufferTag *tag, uint32 hashcode, LWLock **held);
 extern void BufferMissLockPrefetch(uint32 hashcode);
-extern void BufferMissLockCounts(uint64 *waits, uint64 *found);
 
 /* Release the lock that BufferMissLockAcquire() took, if it took one. */
 static inline void
@@ -57,8 +51,6 @@ BufferMissLockRelease(LWLock *held)
 extern PGDLLIMPORT bool bufscale_lockfree_lookup;
 extern PGDLLIMPORT BufferHints BufferLookupHints;
 
-extern Size BufferLookupShmemSize(void);
-extern void BufferLookupShmemInit(void);
 extern void BufferLookupEntered(uint32 hashcode, int buf_id);
 extern void BufferLookupRemoved(uint32 hashcode);
 extern void BufferLookupFound(uint32 hashcode, int buf_id);
@@ -103,7 +95,7 @@ buffer_prefetch_256(const char *address)
  * the special space at the other end, which lies in another 4kB memory page.
  *
  * We leave alone a page that we have seen lately.  Either it is in our cache,
- * or it is a hot spot that others write, and then we would be taking its lines
+ * or others keep writing it, and then we would be taking its lines
  * away from the holder of the content lock.
  */
 static pg_always_inline void
@@ -183,19 +175,27 @@ BufferLookupTryPin(BufferDesc *buf, BufferAccessStrategy strategy)
 }
 
 /* ----------------
- * moves.c
+ * passes.c
  * ----------------
  */
 
-extern Size BufferMoveShmemSize(void);
-extern void BufferMoveShmemInit(void);
-extern void BufferMovesForbid(void);
-extern void BufferMovesAllow(void);
-extern bool BufferMovesAreForbidden(void);
-extern bool BufferMovePage(BufferDesc *from, BufferDesc *to,
-						   void (*leaving) (BufferDesc *buf));
+/*
+ * A loop from first to end - 1 that must find every page of some kind.  The body
+ * must not leave it early, except by an error.
+ */
+#define foreach_in_pass(var, first, end) \
+	for (BufferPassBegin(), (var) = (first); (var) < (end) || BufferPassEnd(); (var)++)
 
-/* in buf_table.c */
+extern void BufferPassBegin(void);
+extern bool BufferPassEnd(void);
+extern bool BufferPassesTryExclude(void);
+extern void BufferPassesAdmit(void);
+
+/* ----------------
+ * buf_table.c, on behalf of this feature
+ * ----------------
+ */
+
 extern void BufTableMove(BufferTag *tagPtr, uint32 hashcode, int buf_id);
 
 /* ----------------
@@ -217,8 +217,8 @@ typedef struct BufferRelScanRange
 } BufferRelScanRange;
 
 /*
- * A pass over the pool.  It lives on the stack and holds no resources, so it
- * may run in a critical section, and be abandoned at any time.
+ * A scan of the pool.  It lives on the stack, so it may run in a critical section.
+ * With RELSCAN_NO_LOADERS it is a pass, and must run to its end or to an error.
  */
 typedef struct BufferRelScan
 {
@@ -236,36 +236,12 @@ typedef struct BufferRelScan
 /* By buffer id; 0 if the buffer has never held a page */
 extern PGDLLIMPORT uint16 *BufferRelFingerprints;
 
-extern Size BufferRelScanShmemSize(void);
-extern void BufferRelScanShmemInit(void);
-
 extern void BufferRelScanEntered(const BufferTag *tag, int buf_id);
-extern bool BufferRelScanIsSelective(void);
-
 extern void BufferRelScanBegin(BufferRelScan *scan, SMgrRelation *rels,
 							   int nrels, int flags);
 extern void BufferRelScanAdd(BufferRelScan *scan, Oid database,
 							 RelFileNumber number);
 extern int	BufferRelScanNext(BufferRelScan *scan);
-
-/*
- * A relation's fingerprint, which is never 0.
- *
- * The file number is deliberately not hashed.  So relations that were created
- * together, as a table and its indexes are, fall into one short range, and
- * two in one database collide only if they are a multiple of 65535 apart.
- */
-static inline uint16
-BufferFileFingerprint(Oid database, RelFileNumber number)
-{
-	return 1 + ((uint64) murmurhash32(database) + number) % PG_UINT16_MAX;
-}
-
-static inline uint16
-BufferRelFingerprint(RelFileLocator rlocator)
-{
-	return BufferFileFingerprint(rlocator.dbOid, rlocator.relNumber);
-}
 
 /* Fetch the line that entering a page for this buffer will touch. */
 static inline void

@@ -15,9 +15,11 @@
 
 #include "datatype/timestamp.h"
 
-/* baseline.c; a reading is a counter's value since the server started */
-extern Size BufferBaselineShmemSize(void);
-extern void BufferBaselineShmemInit(void);
+/* ----------------
+ * baseline.c; a reading is a counter's value since the server started
+ * ----------------
+ */
+
 extern uint64 BufferBaselineSubtract(const char *name, uint64 reading);
 extern void BufferBaselineSet(const char *name, uint64 reading);
 extern TimestampTz BufferBaselineTime(void);

@@ -20,8 +20,8 @@
 #ifndef BUFSCALE_POLICY_H
 #define BUFSCALE_POLICY_H
 
+#include "storage/buf_internals.h"
 #include "storage/bufscale_keep.h"
-#include "storage/bufscale_pool.h"
 
 /*
  * A policy may pass over this many buffers for one victim, which takes some
@@ -79,7 +79,7 @@ typedef struct BufferPolicy
 	void		(*buffer_retired) (int buf_id);
 
 	/* Is a page worth more than its usage count says?  May be NULL. */
-	bool		(*page_is_hot) (int buf_id);
+	bool		(*page_is_protected) (int buf_id);
 
 	/* Publish what this process has counted, since it may now go idle. */
 	void		(*flush) (void);
@@ -98,17 +98,33 @@ typedef enum BufscaleReplacement
 	NUM_BUFFER_POLICIES
 } BufscaleReplacement;
 
-/* policies.c */
+/*
+ * A page's "worth" is its claim to stay in memory.  That of an empty buffer is 0,
+ * and that of a kept page the highest.  Being protected counts for half a use.
+ */
+#define BUFFER_WORTH(usage, is_protected)	(1 + 2 * (usage) + (is_protected))
+#define BUFFER_TOP_WORTH	(BUFFER_WORTH(BM_MAX_USAGE_COUNT, true) + 1)
+
+/* ----------------
+ * policies.c
+ * ----------------
+ */
+
 extern PGDLLIMPORT const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES];
 
 extern void BufferPoliciesPageCameIn(int buf_id, uint32 hashcode, bool for_ring,
 									 bool extending);
 extern void BufferPoliciesPageEvicted(int buf_id, uint32 hashcode);
-extern bool BufferPoliciesMovePage(BufferDesc *from, BufferDesc *to);
+extern void BufferPoliciesPageMoved(int from_id, int to_id);
 extern void BufferPoliciesBufferRetired(int buf_id);
+extern int	BufferWorth(int buf_id);
 extern void BufferPoliciesFlush(void);
 
-/* clock.c */
+/* ----------------
+ * clock.c
+ * ----------------
+ */
+
 extern PGDLLIMPORT int bufscale_replacement;
 
 extern BufferDesc *BufferClockFindVictim(BufferSearch *search);

@@ -24,6 +24,9 @@
  * ----------------
  */
 
+#define BUFFER_AGING_HAND	1	/* finds overdue pages to evict */
+#define BUFFER_TRIAL_HAND	2	/* times the trials of new pages */
+
 /* hotcold.c shows how a page moves among these. */
 typedef enum BufferClass
 {
@@ -49,8 +52,6 @@ typedef struct BufferRecord
 /* There is one for each buf_id.  With no lock, what you read is a hint. */
 extern PGDLLIMPORT BufferRecord *BufferRecords;
 
-extern Size BufferHotColdShmemSize(void);
-extern void BufferHotColdShmemInit(void);
 
 /* The callbacks; see BufferPolicy. */
 extern BufferDesc *BufferHotColdFindVictim(BufferSearch *search);
@@ -126,8 +127,6 @@ BufferBalanceInDebt(void)
 	return pg_atomic_read_u32(&BufferBalance->in_debt) != 0;
 }
 
-extern Size BufferBalanceShmemSize(void);
-extern void BufferBalanceShmemInit(void);
 extern int	BufferBalanceOverdue(void);
 extern int	BufferBalanceOverdueLimit(void);
 extern bool BufferBalanceAllowsEarly(void);
@@ -148,8 +147,6 @@ typedef enum BufferGhostKind
 	NUM_BUFFER_GHOST_KINDS
 } BufferGhostKind;
 
-extern Size BufferGhostShmemSize(void);
-extern void BufferGhostShmemInit(void);
 extern void BufferGhostLeave(uint32 hashcode, BufferGhostKind kind);
 extern bool BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age);
 extern void BufferGhostPrefetch(uint32 hashcode);

@@ -17,9 +17,7 @@
 #define BUFSCALE_READAHEAD_H
 
 #include "storage/aio_types.h"
-#include "storage/buf.h"
-#include "storage/bufpage.h"
-#include "storage/fd.h"
+#include "storage/buf_internals.h"
 #include "utils/rel.h"
 
 /* ----------------
@@ -34,8 +32,6 @@
 
 #define READ_AHEAD_ACCOUNTS		256
 
-/* GUC variables */
-extern PGDLLIMPORT bool bufscale_read_ahead;
 extern PGDLLIMPORT bool bufscale_debug_read_ahead;
 
 /* Relations whose file numbers collide share an account. */
@@ -57,16 +53,9 @@ ReadAheadIsDue(Relation rel)
 	return unlikely(ReadAheadCredit(rel) > 0);
 }
 
-extern void assign_read_ahead(bool newval, void *extra);
-extern void assign_debug_read_ahead(bool newval, void *extra);
-extern Size ReadAheadShmemSize(void);
-extern void ReadAheadShmemInit(void);
-extern void ReadAheadCounts(uint64 *hints, uint64 *waits);
 extern void ReadAheadSpend(Relation rel, int cost);
-extern void ReadAheadHintGiven(Relation rel, File file, off_t offset);
-extern ssize_t ReadAheadReadPage(const RelFileLocator *locator, int fd, void *page,
-								 off_t offset);
 extern ssize_t ReadAheadPerformRead(PgAioHandle *ioh, const struct iovec *iov);
+extern bool ReadAheadIsCached(Oid tablespace, int fd, off_t offset);
 
 /* ----------------
  * read_hints.c
@@ -103,8 +92,6 @@ ReadAheadRisk(int64 missing, int64 explained)
 }
 
 extern int	ReadAheadChunk(Relation rel);
-extern Buffer ReadAheadFindBuffer(Relation rel, ForkNumber fork, BlockNumber block);
-extern File ReadAheadFindFile(Relation rel, BlockNumber block, off_t *offset);
 extern bool ReadAheadPage(ReadAheadHistory *history, Relation rel,
 						  BlockNumber block, bool hint);
 extern bool ReadAheadSeemsAllVisible(Relation heap, BlockNumber block);
@@ -114,12 +101,14 @@ extern bool ReadAheadSeemsAllVisible(Relation heap, BlockNumber block);
  * ----------------
  */
 
-extern Size ReadAheadCopyShmemSize(void);
-extern void ReadAheadCopyShmemInit(void);
 extern void ReadAheadBeforeWrite(const RelFileLocator *locator, BlockNumber block);
 extern bool ReadAheadCopyPage(Relation rel, BlockNumber block, Page copy);
 
-/* in bufmgr.c */
+/* ----------------
+ * bufmgr.c, on behalf of this feature
+ * ----------------
+ */
+
 extern bool PinBufferQuietly(Buffer buffer, Relation rel, BlockNumber block);
 
 #endif							/* BUFSCALE_READAHEAD_H */

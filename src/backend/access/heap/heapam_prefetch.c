@@ -30,6 +30,7 @@
 
 #include "access/heapam_prefetch.h"
 #include "executor/tuptable.h"
+#include "storage/bufscale_prefetch_scan.h"
 
 /* If rows are narrower than a cache line, the CPU keeps ahead by itself. */
 #define SEQUENTIAL_MAX_ROWS		(BLCKSZ / 64)

@@ -19,6 +19,7 @@
 #include "access/nbtpeek.h"
 #include "access/nbtreadahead.h"
 #include "executor/execUpdateAhead.h"
+#include "storage/bufscale_readahead.h"
 #include "utils/memutils.h"
 
 /* Turn the place of an element in its array into that in the scan, or back. */

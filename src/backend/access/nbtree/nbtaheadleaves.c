@@ -20,6 +20,7 @@
 
 #include "access/nbtpeek.h"
 #include "access/nbtreadahead.h"
+#include "storage/bufscale_readahead.h"
 #include "utils/memutils.h"
 
 /* Count the TIDs of a leaf, and add up the room that they take. */

@@ -20,6 +20,7 @@
 
 #include "access/nbtpeek.h"
 #include "miscadmin.h"
+#include "storage/bufscale_readahead.h"
 
 /* Hint the rows of a lookup's first leaf, up to so many pages.  Returns those. */
 static int

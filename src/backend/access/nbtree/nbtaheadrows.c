@@ -27,6 +27,7 @@
 
 #include "access/nbtreadahead.h"
 #include "executor/execUpdateAhead.h"
+#include "storage/bufscale_readahead.h"
 
 static inline ItemPointer
 _bt_item_tid(BTScanPos pos, ScanDirection dir, int item)

@@ -8,6 +8,8 @@ OBJS += test_advice.o
 OBJS += test_buf_numa.o
 OBJS += test_buffers.o
 OBJS += test_check.o
+OBJS += test_duties.o
+OBJS += test_guard.o
 OBJS += test_guess.o
 OBJS += test_hash.o
 OBJS += test_hotpage.o
@@ -18,6 +20,7 @@ OBJS += test_prefetch.o
 OBJS += test_readahead.o
 OBJS += test_relscan.o
 OBJS += test_resize.o
+OBJS += test_warm.o
 
 EXTENSION = test_bufscale
 DATA = test_bufscale--1.0.sql

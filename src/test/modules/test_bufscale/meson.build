@@ -5,6 +5,8 @@ test_bufscale_sources = files(
   'test_buf_numa.c',
   'test_buffers.c',
   'test_check.c',
+  'test_duties.c',
+  'test_guard.c',
   'test_guess.c',
   'test_hash.c',
   'test_hotpage.c',
@@ -15,6 +17,7 @@ test_bufscale_sources = files(
   'test_readahead.c',
   'test_relscan.c',
   'test_resize.c',
+  'test_warm.c',
 )
 
 if host_system == 'windows'
@@ -67,7 +70,7 @@ tests += {
       't/033_huge_segment.pl',
       't/034_huge_pages.pl',
       't/035_hotcold_loads.pl',
-      't/038_keep_marks.pl',
+      't/038_keep_files.pl',
       't/039_keep_syntax.pl',
       't/040_keep_buffers.pl',
       't/041_keep_names.pl',
@@ -91,6 +94,7 @@ tests += {
       't/073_advice_sample.pl',
       't/075_relations.pl',
       't/076_metrics.pl',
+      't/077_duties.pl',
       't/080_read_ahead_credit.pl',
       't/081_read_ahead_rows.pl',
       't/082_read_ahead_leaves.pl',
@@ -99,6 +103,9 @@ tests += {
       't/085_read_ahead_updates.pl',
       't/086_read_ahead_differential.pl',
       't/087_read_ahead_bitmaps.pl',
+      't/090_memory_guard.pl',
+      't/091_page_list.pl',
+      't/092_warm_start.pl',
     ],
   },
 }

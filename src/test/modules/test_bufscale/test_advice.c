@@ -14,8 +14,8 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/bufscale_advice.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_advice_internal.h"
+#include "storage/bufscale_registry.h"
 
 /* Wait until the advice reflects all that this session has done. */
 PG_FUNCTION_INFO_V1(test_bufscale_await_advice);

@@ -14,7 +14,8 @@
 
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_numa_internal.h"
+#include "storage/bufscale_registry.h"
 #include "utils/array.h"
 #include "utils/tuplestore.h"
 

@@ -238,3 +238,18 @@ RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_copy_page(rel regclass, block int)
 RETURNS bytea STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_hold_duty(point text)
+RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_bufscale_slow_duty(point text)
+RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_bufscale_unused_in_memory()
+RETURNS integer AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE FUNCTION test_bufscale_fake_memory(limit_bytes bigint, others_bytes bigint)
+RETURNS void AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+CREATE FUNCTION test_bufscale_cached_blocks(path text)
+RETURNS text AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

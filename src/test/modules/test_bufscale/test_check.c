@@ -18,10 +18,13 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
-#include "storage/bufscale_keep.h"
+#include "storage/bufscale_keep_internal.h"
 #include "storage/bufscale_lookup.h"
+#include "storage/bufscale_lookup_internal.h"
 #include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
+#include "storage/bufscale_pool_internal.h"
+#include "storage/bufscale_registry.h"
+#include "storage/bufscale_resize.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/hash_freelist.h"
@@ -274,13 +277,13 @@ check_hands_unless_resized(List **problems)
 }
 
 /*
- * Pages of listed files must be marked, and no others.  Kept ones must be counted
+ * Pages of listed files must be kept_count, and no others.  Kept ones must be counted
  * right, and within the limit.  To stop them changing we lock every header.
  */
 static void
 check_keep(List **problems)
 {
-	int			marked = 0;
+	int			kept_count = 0;
 	int			wrong = 0;
 	int			counted;
 	uint32		version;
@@ -306,9 +309,9 @@ check_keep(List **problems)
 		bool		listed = (state & BM_TAG_VALID) &&
 			BufferKeepHasFile(version, buf->tag.dbOid, BufTagGetRelNumber(&buf->tag));
 
-		/* Whoever brings a page in holds a pin until the page is marked. */
-		marked += BufferKeepMarks[i] == BUFFER_KEPT;
-		if (BufferKeepMarks[i] != BUFFER_NOT_LISTED)
+		/* Whoever brings a page in holds a pin until the page is kept_count. */
+		kept_count += BufferKeepStates[i] == BUFFER_KEPT;
+		if (BufferKeepStates[i] != BUFFER_NOT_LISTED)
 			wrong += !listed;
 		else
 			wrong += listed && BUF_STATE_GET_REFCOUNT(state) == 0;
@@ -323,9 +326,9 @@ check_keep(List **problems)
 
 	if (wrong > 0)
 		PROBLEM("the marks of %d buffers disagree with the list of files", wrong);
-	if (marked != counted || marked > BufferKeepLimit())
+	if (kept_count != counted || kept_count > BufferKeepLimit())
 		PROBLEM("%d buffers are kept, but the count is %d and the limit %d",
-				marked, counted, BufferKeepLimit());
+				kept_count, counted, BufferKeepLimit());
 	if (BufferKeep->active != (nfiles > 0))
 		PROBLEM("keeping is %s with %d files listed",
 				BufferKeep->active ? "active" : "inactive",

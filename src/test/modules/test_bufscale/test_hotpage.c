@@ -28,7 +28,7 @@ test_bufscale_sample(PG_FUNCTION_ARGS)
 	Buffer		buffer = ReadBuffer(rel, PG_GETARG_INT32(1));
 
 	for (int i = 0; i < PG_GETARG_INT32(2); i++)
-		HotPageSample(GetBufferDescriptor(buffer - 1));
+		HotPageReport(GetBufferDescriptor(buffer - 1));
 	ReleaseBuffer(buffer);
 	relation_close(rel, NoLock);
 	PG_RETURN_INT32(buffer);

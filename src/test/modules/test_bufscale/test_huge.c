@@ -14,7 +14,7 @@
 
 #include "fmgr.h"
 #include "storage/bufmgr.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_huge_internal.h"
 #include "test_bufscale.h"
 #include "utils/builtins.h"
 

@@ -16,7 +16,7 @@
 
 #include "access/relation.h"
 #include "fmgr.h"
-#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_readahead_internal.h"
 #include "varatt.h"
 
 /*

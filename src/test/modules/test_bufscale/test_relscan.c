@@ -19,7 +19,7 @@
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_lookup_internal.h"
 #include "test_bufscale.h"
 #include "utils/array.h"
 

@@ -21,10 +21,8 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/bufscale_bgwriter.h"
 #include "storage/bufscale_lookup.h"
-#include "storage/bufscale_policy.h"
-#include "storage/bufscale_pool_size.h"
+#include "storage/bufscale_resize_internal.h"
 #include "test_bufscale.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
@@ -42,7 +40,7 @@ test_bufscale_move(PG_FUNCTION_ARGS)
 		PG_RETURN_BOOL(false);
 	if (BgEmptyBuffer(to) && BgPinIdleBuffer(from, 0, NULL))
 	{
-		moved = BufferPoliciesMovePage(from, to);
+		moved = BufferMovePage(from, to);
 		ReleaseBuffer(BufferDescriptorGetBuffer(from));
 	}
 	ReleaseBuffer(BufferDescriptorGetBuffer(to));
@@ -51,12 +49,11 @@ test_bufscale_move(PG_FUNCTION_ARGS)
 }
 
 /*
- * How many retired buffers have the first byte of their block in memory, or
+ * How many buffers of some kind have the first byte of their block in memory, or
  * NULL if the system does not tell.
  */
-PG_FUNCTION_INFO_V1(test_bufscale_retired_in_memory);
-Datum
-test_bufscale_retired_in_memory(PG_FUNCTION_ARGS)
+static Datum
+count_in_memory(FunctionCallInfo fcinfo, bool (*is_of_kind) (int buf_id))
 {
 #ifdef __linux__
 	int			count = 0;
@@ -66,7 +63,7 @@ test_bufscale_retired_in_memory(PG_FUNCTION_ARGS)
 		uintptr_t	page = TYPEALIGN_DOWN(sysconf(_SC_PAGESIZE), BufferGetBlock(i + 1));
 		unsigned char resident;
 
-		if (!BufferIsRetired(i))
+		if (!is_of_kind(i))
 			continue;
 		if (mincore((void *) page, 1, &resident) < 0)
 			elog(ERROR, "mincore() failed: %m");
@@ -76,6 +73,26 @@ test_bufscale_retired_in_memory(PG_FUNCTION_ARGS)
 #else
 	PG_RETURN_NULL();
 #endif
+}
+
+PG_FUNCTION_INFO_V1(test_bufscale_retired_in_memory);
+Datum
+test_bufscale_retired_in_memory(PG_FUNCTION_ARGS)
+{
+	return count_in_memory(fcinfo, BufferIsRetired);
+}
+
+static bool
+is_unused(int buf_id)
+{
+	return !(pg_atomic_read_u32(&GetBufferDescriptor(buf_id)->state) & BM_TAG_VALID);
+}
+
+PG_FUNCTION_INFO_V1(test_bufscale_unused_in_memory);
+Datum
+test_bufscale_unused_in_memory(PG_FUNCTION_ARGS)
+{
+	return count_in_memory(fcinfo, is_unused);
 }
 
 /* The limits that are shares of the pool: of a backend's pins, and of a ring */
@@ -157,8 +174,8 @@ PG_FUNCTION_INFO_V1(test_bufscale_slow_pass);
 Datum
 test_bufscale_slow_pass(PG_FUNCTION_ARGS)
 {
-	BufferMovesForbid();
+	BufferPassBegin();
 	INJECTION_POINT("test-pass", NULL);
-	BufferMovesAllow();
+	(void) BufferPassEnd();
 	PG_RETURN_VOID();
 }

@@ -5,19 +5,25 @@ top_builddir = ../../../../..
 include $(top_builddir)/src/Makefile.global
 
 SUBDIRS += advice
-SUBDIRS += bgwriter
+SUBDIRS += feeding
 SUBDIRS += hotpage
+SUBDIRS += huge
 SUBDIRS += keep
+SUBDIRS += keepnames
 SUBDIRS += lookup
 SUBDIRS += machine
 SUBDIRS += monitor
+SUBDIRS += numa
 SUBDIRS += policy
 SUBDIRS += pool
 SUBDIRS += prefetch
-SUBDIRS += procs
 SUBDIRS += readahead
+SUBDIRS += registry
+SUBDIRS += resize
 SUBDIRS += victim
+SUBDIRS += warm
 
+OBJS += duties.o
 OBJS += modules.o
 OBJS += settings.o
 

@@ -14,18 +14,11 @@
 
 #include "miscadmin.h"
 #include "storage/bufscale.h"
-#include "storage/bufscale_advice.h"
-#include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_keep.h"
-#include "storage/bufscale_keep_names.h"
-#include "storage/bufscale_lookup.h"
-#include "storage/bufscale_monitor.h"
-#include "storage/bufscale_policy_hotcold.h"
-#include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_procs.h"
-#include "storage/bufscale_readahead.h"
-#include "storage/bufscale_victim.h"
+#include "storage/bufscale_huge_internal.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa_internal.h"
+#include "storage/bufscale_registry_internal.h"
+#include "storage/bufscale_resize_internal.h"
 #include "storage/shmem.h"
 
 typedef struct BufscaleModule
@@ -43,6 +36,7 @@ static const BufscaleModule modules[] = {
 	{BufferPartitionShmemSize, BufferPartitionShmemInit, true},
 	{BufferNumaShmemSize, BufferNumaShmemInit, true},
 	{BufferSizeShmemSize, BufferSizeShmemInit, true},
+	{BufferGuardShmemSize, BufferGuardShmemInit, true},
 	{BufferHugeShmemSize, BufferHugeShmemInit},
 	{BufferMemoryShmemSize, BufferMemoryShmemInit},
 	{BufferFreeListShmemSize, BufferFreeListShmemInit},
@@ -54,7 +48,7 @@ static const BufscaleModule modules[] = {
 	{BufferRelScanShmemSize, BufferRelScanShmemInit},
 	{HotPageHoldsShmemSize, HotPageHoldsShmemInit},
 	{HotPageHeatShmemSize, HotPageHeatShmemInit},
-	{BufferMoveShmemSize, BufferMoveShmemInit},
+	{BufferPassShmemSize, BufferPassShmemInit},
 	{BufferKeepShmemSize, BufferKeepShmemInit},
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},
 	{KeepChangesShmemSize, KeepChangesShmemInit},
@@ -63,17 +57,21 @@ static const BufscaleModule modules[] = {
 	{BufferGhostShmemSize, BufferGhostShmemInit},
 	{BufferSearchShmemSize, BufferSearchShmemInit},
 	{VictimQueuesShmemSize, VictimQueuesShmemInit},
+	{BufferResizeShmemSize, BufferResizeShmemInit},
 	{BufferSampleQueueShmemSize, BufferSampleQueueShmemInit},
 	{BufferAdviceShmemSize, BufferAdviceShmemInit},
 	{BufferBaselineShmemSize, BufferBaselineShmemInit},
 	{ReadAheadShmemSize, ReadAheadShmemInit},
 	{ReadAheadCopyShmemSize, ReadAheadCopyShmemInit},
+	{BufferWarmShmemSize, BufferWarmShmemInit},
 };
 
 Size
 BufscaleShmemSize(void)
 {
 	Size		size = 0;
+
+	BufferPartitionPlanNodes(Max(BufferNumaNodeCount(), 1));
 
 	for (int i = 0; i < lengthof(modules); i++)
 		size = add_size(size, modules[i].size());
@@ -88,6 +86,7 @@ void
 BufscaleNewSegment(struct PGShmemHeader *segment)
 {
 	BufferHugeNewSegment(segment);
+	BufferNumaExpectHugePages(BufferHugeCollapseSize);
 	BufferNumaNewSegment(segment);
 	ProcPinNewSegment(segment);
 }
@@ -116,11 +115,12 @@ BufscaleLogStartup(void)
 {
 	BufferNumaLogPlacement();
 	BufferSizeLogStartup();
+	BufferGuardLogStartup();
 	ProcPinLogProblems();
 }
 
 /*
- * Return PG_VERSION_STR with our mark after the version, which is where
+ * Return PG_VERSION_STR with our suffix after the version, which is where
  * packagers put theirs.  The result is in static storage.
  */
 const char *
@@ -128,10 +128,10 @@ BufscaleVersionString(void)
 {
 	static const char whole[] = PG_VERSION_STR;
 	static const char head[] = "PostgreSQL " PG_VERSION;
-	static char marked[sizeof(whole) + sizeof(BUFSCALE_MARK)];
+	static char result[sizeof(whole) + sizeof(BUFSCALE_SUFFIX)];
 
 	Assert(strncmp(whole, head, strlen(head)) == 0);
-	snprintf(marked, sizeof(marked), "%s%s%s",
-			 head, BUFSCALE_MARK, &whole[strlen(head)]);
-	return marked;
+	snprintf(result, sizeof(result), "%s%s%s",
+			 head, BUFSCALE_SUFFIX, &whole[strlen(head)]);
+	return result;
 }

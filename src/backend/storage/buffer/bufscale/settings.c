@@ -20,17 +20,19 @@
 #include <limits.h>
 
 #include "storage/bufscale.h"
-#include "storage/bufscale_advice.h"
-#include "storage/bufscale_bgwriter.h"
-#include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_keep.h"
-#include "storage/bufscale_keep_names.h"
-#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_advice_internal.h"
+#include "storage/bufscale_feeding_internal.h"
+#include "storage/bufscale_hotpage_internal.h"
+#include "storage/bufscale_huge_internal.h"
+#include "storage/bufscale_keep_internal.h"
+#include "storage/bufscale_keepnames_internal.h"
+#include "storage/bufscale_lookup_internal.h"
+#include "storage/bufscale_numa_internal.h"
 #include "storage/bufscale_policy.h"
-#include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_procs.h"
-#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_readahead_internal.h"
+#include "storage/bufscale_registry_internal.h"
+#include "storage/bufscale_resize_internal.h"
+#include "storage/bufscale_warm_internal.h"
 #include "utils/guc_tables.h"
 
 static struct config_int partitions_setting = {
@@ -259,6 +261,26 @@ static struct config_bool debug_read_ahead_setting = {
 	NULL, assign_debug_read_ahead
 };
 
+static struct config_bool memory_guard_setting = {
+	{"bufscale.memory_guard", PGC_SIGHUP, RESOURCES_MEM,
+		gettext_noop("Keeps the shared buffer pool within the memory limit of its control group."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_memory_guard,
+	true
+};
+
+static struct config_bool warm_start_setting = {
+	{"bufscale.warm_start", PGC_SIGHUP, RESOURCES_IO,
+		gettext_noop("Remembers the pages in shared buffers, and reads them ahead after a start."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_warm_start,
+	true
+};
+
 struct config_generic *const BufscaleSettings[] = {
 	&partitions_setting.gen,
 	&evict_lock_setting.gen,
@@ -278,18 +300,7 @@ struct config_generic *const BufscaleSettings[] = {
 	&advice_setting.gen,
 	&read_ahead_setting.gen,
 	&debug_read_ahead_setting.gen,
+	&memory_guard_setting.gen,
+	&warm_start_setting.gen,
 	NULL
 };
-
-/*
- * The text of an integer setting has been parsed.  Returns the value to check.
- * A pool size such as "4kB" rounds to 0, which would mean the largest.  We make
- * that one block, so that it is refused as too small.
- */
-int
-BufscaleSettingParsed(const struct config_generic *setting, const char *text, int value)
-{
-	if (setting == &pool_size_setting.gen && value == 0 && strtod(text, NULL) != 0)
-		return 1;
-	return value;
-}

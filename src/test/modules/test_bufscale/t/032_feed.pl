@@ -89,7 +89,7 @@ foreach my $policy ('clock', 'hotcold')
 	ask('SELECT test_bufscale_feed(50, 20)');
 	is($dirty - pool('isdirty'), 20, 'feeding stops at the limit on writes');
 	ask('SELECT test_bufscale_feed(50, 1000)');
-	is(counter('fed_buffers'), 50, 'the stock follows the demand');
+	is(counter('fed_buffers'), 50, 'the supply follows the demand');
 	ask('SELECT test_bufscale_feed(5000, 1000)');
 	is(counter('fed_buffers'), 100, 'up to a 64th of the pool');
 	is(pool('relfilenode IS NULL'), 0, 'clean victims keep their pages');
@@ -118,7 +118,7 @@ foreach my $policy ('clock', 'hotcold')
 	{
 		reload_with($node, 'bufscale.bgwriter_feed', 'off', $session);
 		fresh('read', 50);
-		is(pool('relfilenode IS NULL'), 0, 'the stock is used up after "off"');
+		is(pool('relfilenode IS NULL'), 0, 'the supply is used up after "off"');
 		is(evictions() - $evictions, 50, 'and the taker counts the evictions');
 		ask('SELECT test_bufscale_feed(5000, 1000)');
 		is(counter('fed_buffers'), 0, 'and no more is fed');
@@ -145,14 +145,14 @@ $node->append_conf('postgresql.conf',
 $node->restart;
 eventually(
 	"SELECT ($load) > 0 AND value > 0 FROM bufscale_stats WHERE name = 'fed_buffers'",
-	'the background writer lays in a stock');
+	'the background writer lays in a supply');
 
 $node->pgbench('--no-vacuum --client=6 --transactions=10',
 	0, [qr{processed: 60/60}], [qr{^$}], 'concurrent takers', { 'misses' => $load });
 is_consistent($node, 'after concurrent takers');
 eventually(
 	"SELECT ($load) > 0 AND value > 10 FROM bufscale_stats WHERE name = 'feed_wakeups'",
-	'takers wake it when the stock runs low');
+	'takers wake it when the supply runs low');
 
 # It hibernates only once it has cleaned as far ahead as it may.
 $session = $node->background_psql('postgres');
@@ -160,7 +160,7 @@ reload_with($node, 'bgwriter_lru_multiplier', '10', $session);
 reload_with($node, 'bgwriter_delay', '200ms', $session);
 ask($load) foreach 1 .. 5;
 await_waiters($session, 1, 'BgwriterHibernate');
-cmp_ok(counter('fed_buffers'), '>', 0, 'idle, it hibernates with a stock');
+cmp_ok(counter('fed_buffers'), '>', 0, 'idle, it hibernates with a supply');
 $session->quit;
 
 # Partitions too small to feed

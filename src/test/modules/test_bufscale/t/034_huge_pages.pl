@@ -92,7 +92,7 @@ sub read_megabytes
 	return;
 }
 
-# The writer reports a wait only when it has nothing to collapse.
+# The writer hibernates only when it has nothing to collapse.
 sub await_rest
 {
 	$node->poll_query_until('postgres',
@@ -101,13 +101,22 @@ sub await_rest
 	return;
 }
 
+# Unlike a note, a skip shows in the result.
+sub skip_the_rest
+{
+	my ($reason) = @_;
+
+	Test::More->builder->skip("transparent huge pages cannot be tested here: $reason");
+	done_testing();
+	exit;
+}
+
 my $line = logged($node, \$log_offset);
 if (sql($node, 'SHOW huge_pages_status') eq 'on')
 {
 	is($line, 'on: reserved', 'reserved pages are reported');
 	cmp_ok(huge_bytes(), '>', 512 * $MB, 'and counted');
-	done_testing();
-	exit;
+	skip_the_rest('huge pages are reserved');
 }
 
 plan skip_all => $line if $line =~ /^off: this build/;
@@ -120,21 +129,22 @@ is( restart('bufscale.huge_pages = auto', 'huge_pages = off'),
 is(huge_bytes(), 0, 'and none are counted');
 sparse_table($node, 'big', 390 * $MB / $block_size);
 
-# Only what the machine is to blame for excuses the rest.
+# Only what the machine is to blame for excuses the rest.  A kernel that we distrust
+# is no excuse, since nothing here is swapped out.
 $line = restart('huge_pages = try');
-if ($line =~ /^off: (Linux|the kernel lacks|the kernel's|the system|the server inherited|this build|shared_memory_type)/
+my $enabled = $line =~ /^off: Linux/ ? 'on' : 'auto';
+$line = restart("bufscale.huge_pages = $enabled") if $enabled eq 'on';
+if ($line =~ /^off: (the kernel lacks|the kernel's|the system|the server inherited|this build|shared_memory_type)/
 	|| $line =~ /^delayed: .*\((Cannot allocate memory|Device or resource busy)\)/
-	|| $line =~ /^on: transparent, of (?!2048 )/
-	|| !-r $shmem_enabled
-	|| slurp_file($shmem_enabled) !~ /\[(never|advise)\]/)
+	|| $line =~ /^on: transparent, of (?!2048 )/)
 {
-	note "skipping the rest, since this machine is not as usual: $line";
-	done_testing();
-	exit;
+	skip_the_rest($line);
 }
+skip_the_rest('shmem_enabled is neither "never" nor "advise"')
+  unless -r $shmem_enabled && slurp_file($shmem_enabled) =~ /\[(never|advise)\]/;
 
 my $on = 'on: transparent, of 2048 kB, taken as the pool fills';
-is($line, $on, 'they are on by default');
+is($line, $on, "they are on with \"$enabled\"");
 is(sql($node, 'SHOW huge_pages_status'), 'off', 'they are not reserved ones');
 
 # Descriptors, lookup tables and the rest of this server take about 30MB.
@@ -245,7 +255,7 @@ foreach my $case ([ 2048, 390, 50 ], [ 512, 200, 1000 ], [ 512, 200, 50 ])
 	restart("shared_buffers = ${pool}MB", "max_connections = $connections",
 		'bufscale.huge_pages = off');
 	my $without = memory_after_reading($filled);
-	restart('bufscale.huge_pages = auto');
+	restart("bufscale.huge_pages = $enabled");
 	my $waste = (memory_after_reading($filled) - $without) / $MB;
 
 	note "$waste MB are committed ahead of use";

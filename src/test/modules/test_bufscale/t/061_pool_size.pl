@@ -90,7 +90,7 @@ my $too_small = qr/WARNING: .* is too small for this server.*\n.*is used instead
 foreach my $case (
 	[ 2000, 'shared_buffers = 1500', 1500, $too_large ],
 	[ 200, 'max_connections = 100', 400, $too_small ],
-	[ "'1kB'", 'max_connections = 10', 128, $too_small ])
+	[ "'8kB'", 'max_connections = 10', 128, $too_small ])
 {
 	my ($asked, $other, $expected, $warning) = @$case;
 	my $offset = -s $node->logfile;

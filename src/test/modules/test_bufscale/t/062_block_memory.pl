@@ -10,6 +10,7 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use BufscaleTest;
+use POSIX ();
 use Test::More;
 
 plan skip_all => 'memory is given back only on Linux' if $^O ne 'linux';
@@ -36,7 +37,9 @@ cmp_ok(sql($node, $in_memory), '<', $ceiling / 20, 'and nothing is taken');
 is(sql($node, 'SELECT test_bufscale_commit_blocks(1)'), '', 'a little is granted');
 SKIP:
 {
-	skip 'the kernel cannot commit memory', 1 if sql($node, $in_memory) == 0;
+	my ($major, $minor) = (POSIX::uname())[2] =~ /^(\d+)\.(\d+)/;
+
+	skip 'committing memory takes Linux 5.14', 1 if $major * 100 + $minor < 514;
 	is(sql($node, $in_memory), $ceiling - $size, 'and is then in memory');
 }
 

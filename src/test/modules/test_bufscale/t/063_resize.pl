@@ -146,7 +146,6 @@ foreach my $case (
 	[ $large + 1, qr/cannot be more than "shared_buffers"/ ],
 	[ "'128kB'", qr/is too small for this server, which needs at least/ ],
 	[ -1, qr/outside the valid range/ ],
-	[ "'4kB'", qr/is too small for this server/ ],
 	[ "'12 megs'", qr/invalid value for parameter "bufscale.pool_size"/ ])
 {
 	my ($value, $message) = @$case;

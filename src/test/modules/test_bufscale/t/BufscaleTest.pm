@@ -36,6 +36,7 @@ sub start_node
 autovacuum = off
 bgwriter_lru_maxpages = 0
 bufscale.hot_pages = off
+bufscale.warm_start = off
 checkpoint_timeout = 1d
 max_connections = 10
 max_logical_replication_workers = 0

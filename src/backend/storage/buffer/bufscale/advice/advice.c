@@ -33,8 +33,11 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "storage/bufscale_advice_internal.h"
 #include "storage/bufscale_advice_models.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_duties.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_registry.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
@@ -295,11 +298,10 @@ publish(void)
 }
 
 /*
- * Bring the advice up to date with the samples that have come.  The background
- * writer calls this in every cycle.
+ * The duty of bringing the advice up to date with the samples that have come.
  */
-void
-BufferAdviceUpdate(void)
+long
+BufferAdviceStep(WritebackContext *wb_context)
 {
 	int			pool_size = bufscale_advice ? BufferPoolActiveSize() : 0;
 	int64		earlier_periods;
@@ -325,6 +327,7 @@ BufferAdviceUpdate(void)
 		publish();
 
 	BufferSampleQueueOpen(pool_size);
+	return DUTY_NEXT_CYCLE;
 }
 
 /*

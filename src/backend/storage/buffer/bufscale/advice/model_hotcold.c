@@ -24,6 +24,7 @@
 
 #include "access/xlog.h"
 #include "storage/bufscale_advice_models.h"
+#include "storage/bufscale_policy.h"
 #include "storage/bufscale_policy_hotcold.h"
 
 typedef struct BufferModelGhost

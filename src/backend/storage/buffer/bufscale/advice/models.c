@@ -23,6 +23,7 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/bufscale_advice_internal.h"
 #include "storage/bufscale_advice_models.h"
 #include "storage/bufscale_policy.h"
 #include "storage/proc.h"

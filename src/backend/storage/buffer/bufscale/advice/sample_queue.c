@@ -31,7 +31,8 @@
 
 #include "miscadmin.h"
 #include "portability/instr_time.h"
-#include "storage/bufscale_advice.h"
+#include "storage/bufscale_advice_internal.h"
+#include "storage/bufscale_modules.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
 
@@ -45,8 +46,8 @@
 #define CATCH_UP_SLOTS		(SHORTEST_STRETCH / 4)
 
 /*
- * The writer is woken when so many slots are in use.  That can cut a cycle short,
- * but THE BUDGET keeps it rare.  From hibernation it may be woken much sooner.
+ * The writer is woken when so many slots are in use, which THE BUDGET keeps
+ * rare.  From hibernation it may be woken much sooner.
  */
 #define WAKEUP_SLOTS		(QUEUE_SLOTS / 2)
 #define HIBERNATION_SLOTS	2048

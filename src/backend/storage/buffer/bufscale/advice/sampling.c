@@ -32,7 +32,7 @@
 
 #include "common/hashfn.h"
 #include "storage/buf_hash.h"
-#include "storage/bufscale_advice.h"
+#include "storage/bufscale_advice_internal.h"
 
 /*
  * The sample is drawn so that about this many of its pages fit the pool.  The

@@ -4,22 +4,22 @@
  *	  Choosing the buffers that are marked as hot pages.
  *
  * A mark pays on a page that is read very often and seldom written.  Counting all
- * hits would be the very write that we want to be rid of, so each process takes
- * one hit in about 64 as a "sample", and enters it in a small shared table.
+ * hits would be the very write that we want to be rid of, so each process makes
+ * a "report" of one hit in about 64, and enters it in a small shared table.
  *
- * A buffer's number leads to one bucket of four entries.  A sample adds to its
+ * A buffer's number leads to one bucket of four entries.  A report adds to its
  * buffer's "heat".  If the buffer has no entry and none is free, it takes one
  * from the heat of all four instead, which frees those that reach zero.  This is
  * the frequent-items count of Misra and Gries: a buffer gains heat if it gets
- * over a fifth of the bucket's samples.  The background writer takes all heat
- * from a buffer that has had no sample for some seconds, so that an idle server
+ * over a fifth of the bucket's reports.  The background writer takes all heat
+ * from a buffer that has had no report for some seconds, so that an idle server
  * has no marks.
  *
- * A buffer is marked when it is warm enough and has been "quiet" for a number of
- * samples: its LSN has not changed, and it has lost no mark.  It is let go when
- * its heat is gone.  A sample writes nothing once a marked buffer's heat is at
- * the maximum, so a bucket is written about as often as other pages are sampled
- * in it.
+ * A buffer is marked when it has enough heat and has been "quiet" for a number
+ * of reports: its LSN has not changed, and it has lost no mark.  It is let go
+ * when its heat is gone.  A report writes nothing once a marked buffer's heat
+ * is at the maximum, so a bucket is written about as often as other pages are
+ * reported in it.
  *
  * EVERY MARK HAS AN ENTRY: the entry says "marked" from before the mark is made
  * until its revoker is done.  So all marks can be found, their number is bounded,
@@ -38,14 +38,16 @@
 #include "common/hashfn.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
-#include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_pool_size.h"
+#include "storage/bufscale_duties.h"
+#include "storage/bufscale_hotpage_internal.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_registry.h"
 #include "storage/spin.h"
 #include "utils/injection_point.h"
 #include "utils/timestamp.h"
 
-/* The gap between samples varies around this, lest it keep step with a query. */
-#define SAMPLE_INTERVAL		64
+/* The gap between reports varies around this, lest it keep step with a query. */
+#define REPORT_INTERVAL		64
 
 /*
  * This much heat is some 500 hits.  An ordered scan or join has moved on to the
@@ -60,17 +62,17 @@
 /* A small pool uses fewer buckets, so that at most one buffer in 64 is marked. */
 #define BUFFERS_PER_BUCKET	(64 * ENTRIES_PER_BUCKET)
 
-/* A buffer with 50 hits a second seldom goes so long without a sample. */
+/* A buffer with 50 hits a second seldom goes so long without a report. */
 #define MAX_IDLE_SECONDS	10
 
 /* An entry is free if it has no heat and is not marked. */
 typedef struct HotPageEntry
 {
 	Buffer		buffer;
-	uint32		lsn;			/* the low half, at the last sample */
-	int32		quiet_needed;	/* samples that must pass before a mark */
+	uint32		lsn;			/* the low half, at the last report */
+	int32		quiet_needed;	/* reports that must pass before a mark */
 	uint8		heat;
-	uint8		idle;			/* about the seconds since the last sample */
+	uint8		idle;			/* about the seconds since the last report */
 	bool		marked;			/* see EVERY MARK HAS AN ENTRY */
 } HotPageEntry;
 
@@ -94,7 +96,7 @@ typedef union HotPageBucketPadded
 bool		bufscale_hot_pages = true;
 bool		bufscale_debug_hot_pages = false;
 
-int			HotPageHitsToSkip = SAMPLE_INTERVAL;
+int			HotPageHitsToSkip = REPORT_INTERVAL;
 
 static HotPageBucketPadded *buckets = NULL;
 
@@ -161,9 +163,9 @@ compete(HotPageBucket *bucket, Buffer buffer, uint32 lsn)
 		bucket->entries[i].heat -= bucket->entries[i].heat > 0;
 }
 
-/* Count a sample of an entry's buffer, and say whether to mark that now. */
+/* Count a report of an entry's buffer, and say whether to mark that now. */
 static bool
-warm(HotPageEntry *entry, uint32 lsn)
+add_heat(HotPageEntry *entry, uint32 lsn)
 {
 	entry->heat = Min(entry->heat + 1, MAX_HEAT);
 	entry->idle = 0;
@@ -184,18 +186,18 @@ warm(HotPageEntry *entry, uint32 lsn)
 static void
 unlock_and_let_go(HotPageBucket *bucket)
 {
-	Buffer		cold[ENTRIES_PER_BUCKET];
-	int			ncold = 0;
+	Buffer		spent[ENTRIES_PER_BUCKET];
+	int			nspent = 0;
 
 	for (int i = 0; i < ENTRIES_PER_BUCKET; i++)
 	{
 		if (bucket->entries[i].marked && bucket->entries[i].heat == 0)
-			cold[ncold++] = bucket->entries[i].buffer;
+			spent[nspent++] = bucket->entries[i].buffer;
 	}
 	SpinLockRelease(&bucket->lock);
 
-	while (ncold > 0)
-		(void) HotPageRevoke(GetBufferDescriptor(cold[--ncold] - 1));
+	while (nspent > 0)
+		(void) HotPageRevoke(GetBufferDescriptor(spent[--nspent] - 1));
 }
 
 /*
@@ -207,9 +209,6 @@ static bool
 pool_allows_mark(BufferDesc *buf)
 {
 	uint64		share = BufferPoolActiveSize() / BUFFERS_PER_BUCKET * ENTRIES_PER_BUCKET;
-	uint64		marks;
-	uint64		revocations;
-	uint64		marked;
 
 	if (!BufferIsActive(buf->buf_id))
 		return false;
@@ -217,15 +216,14 @@ pool_allows_mark(BufferDesc *buf)
 		return true;
 
 	/* The caller's own entry says "marked" already. */
-	HotPageCounts(&marks, &revocations, &marked);
-	return marked <= share;
+	return HotPageCounts().marked <= share;
 }
 
 /*
  * Count a hit on a valid buffer that the caller has pinned, and perhaps mark it.
  */
 void
-HotPageSample(BufferDesc *buf)
+HotPageReport(BufferDesc *buf)
 {
 	Buffer		buffer = BufferDescriptorGetBuffer(buf);
 	HotPageBucket *bucket = &buckets[bucket_number(buffer)].bucket;
@@ -233,8 +231,8 @@ HotPageSample(BufferDesc *buf)
 	uint32		lsn;
 	bool		made;
 
-	HotPageHitsToSkip = bufscale_debug_hot_pages ? 0 : SAMPLE_INTERVAL / 2 +
-		pg_prng_uint32(&pg_global_prng_state) % SAMPLE_INTERVAL;
+	HotPageHitsToSkip = bufscale_debug_hot_pages ? 0 : REPORT_INTERVAL / 2 +
+		pg_prng_uint32(&pg_global_prng_state) % REPORT_INTERVAL;
 
 	/* Auxiliary processes make no records, so a mark is no use to them. */
 	if (!bufscale_hot_pages || !IsUnderPostmaster || MyProcNumber >= MaxBackends ||
@@ -252,7 +250,7 @@ HotPageSample(BufferDesc *buf)
 	entry = find_entry(bucket, buffer);
 	if (entry == NULL)
 		compete(bucket, buffer, lsn);
-	if (entry == NULL || !warm(entry, lsn))
+	if (entry == NULL || !add_heat(entry, lsn))
 	{
 		unlock_and_let_go(bucket);
 		return;
@@ -307,7 +305,7 @@ HotPageRevoke(BufferDesc *buf)
 		Assert(entry != NULL && entry->marked);
 
 		/*
-		 * For each process whose slots we read, a sample must pass.  Its 64
+		 * For each process whose slots we read, a report must pass.  Its 64
 		 * hits take about a hundred times as long as the reading did.
 		 */
 		entry->marked = false;
@@ -356,11 +354,10 @@ HotPageRevokeAll(void)
 }
 
 /*
- * Take the heat from idle buffers, or from all if the feature is off.  The
- * background writer calls this in each cycle.
+ * The duty of taking the heat from idle buffers, or from all if the feature is off.
  */
-void
-HotPageCool(void)
+long
+HotPageCoolingStep(WritebackContext *wb_context)
 {
 	static TimestampTz last = 0;
 	TimestampTz now = GetCurrentTimestamp();
@@ -368,7 +365,7 @@ HotPageCool(void)
 
 	if (IS_INJECTION_POINT_ATTACHED("hot-page-no-cooling") ||
 		(seconds == 0 && bufscale_hot_pages))
-		return;
+		return DUTY_NEXT_CYCLE;
 	last = now;
 
 	for (int b = 0; b < MAX_BUCKETS; b++)
@@ -380,27 +377,30 @@ HotPageCool(void)
 		{
 			HotPageEntry *entry = &bucket->entries[i];
 
-			/* A sample since our last visit may have come at any time. */
+			/* A report since our last visit may have come at any time. */
 			entry->idle = entry->idle == 0 ? 1 : Min(entry->idle + seconds, MAX_IDLE_SECONDS);
 			if (entry->idle == MAX_IDLE_SECONDS || !bufscale_hot_pages)
 				entry->heat = 0;
 		}
 		unlock_and_let_go(bucket);
 	}
+	return DUTY_NEXT_CYCLE;
 }
 
-/* For the views.  This takes no lock, so the counts need not agree exactly. */
-void
-HotPageCounts(uint64 *marks, uint64 *revocations, uint64 *marked)
+/* This takes no lock, so the counts need not agree exactly. */
+HotPageTotals
+HotPageCounts(void)
 {
-	*marks = *revocations = *marked = 0;
+	HotPageTotals totals = {0};
+
 	for (int b = 0; b < MAX_BUCKETS; b++)
 	{
 		const HotPageBucket *bucket = &buckets[b].bucket;
 
-		*marks += bucket->marks;
-		*revocations += bucket->revocations;
+		totals.marks += bucket->marks;
+		totals.revocations += bucket->revocations;
 		for (int i = 0; i < ENTRIES_PER_BUCKET; i++)
-			*marked += bucket->entries[i].marked;
+			totals.marked += bucket->entries[i].marked;
 	}
+	return totals;
 }

@@ -68,7 +68,8 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "storage/bufscale_hotpage.h"
+#include "storage/bufscale_hotpage_internal.h"
+#include "storage/bufscale_modules.h"
 #include "utils/injection_point.h"
 
 /*

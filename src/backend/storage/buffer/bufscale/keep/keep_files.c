@@ -4,7 +4,7 @@
  *	  The list of relation files whose pages are kept.
  *
  * Each database has a part of the list, which is replaced as a whole.  We know
- * nothing of names or catalogs.  keep_marks.c reads the list, and has the
+ * nothing of names or catalogs.  keep_buffers.c reads the list, and has the
  * rules that we follow in changing it.
  *
  * Copyright (c) 2026, the bufscale contributors
@@ -18,7 +18,7 @@
 
 #include "common/int.h"
 #include "miscadmin.h"
-#include "storage/bufscale_keep.h"
+#include "storage/bufscale_keep_internal.h"
 #include "storage/bufscale_lookup.h"
 
 /* Any order will do among entries for one file, as long as it is total. */

@@ -7,9 +7,6 @@ include $(top_builddir)/src/Makefile.global
 OBJS += fingerprints.o
 OBJS += hint_lookup.o
 OBJS += miss_locks.o
-OBJS += moves.o
+OBJS += passes.o
 
 include $(top_srcdir)/src/backend/common.mk
-
-# The scan of fingerprints is written to be vectorized.
-fingerprints.o: CFLAGS += ${CFLAGS_VECTORIZE}

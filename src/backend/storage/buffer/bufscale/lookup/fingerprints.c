@@ -12,7 +12,7 @@
  * Yielding too many costs only time.  That none is missed rests on these
  * rules:
  *
- * TAGGED IS MARKED: a buffer with a tag has that tag's fingerprint.  Only a
+ * EVERY TAG HAS ONE: a buffer with a tag has that tag's fingerprint.  Only a
  * successful BufTableInsert() writes one, for a buffer that its caller has
  * pinned and is about to tag.  Nothing clears one.  BufTableDelete() must not:
  * by the time that InvalidateBuffer() calls it, the buffer may have a new
@@ -22,7 +22,7 @@
  * two bytes.
  * BufTableMove() counts as an insertion here, and no scan overlaps it.
  *
- * MARK BEFORE TAG: the scan takes no lock, and relies on what makes bufmgr.c's
+ * STORED BEFORE THE TAG: the scan takes no lock, and relies on what makes bufmgr.c's
  * unlocked look at a tag safe: whoever loaded a page has since released a lock
  * that the caller has since acquired.  The fingerprint is stored before the
  * tag, and both before that release.  LWLocks, on which heavyweight locks are
@@ -30,7 +30,7 @@
  * cannot see an older fingerprint.  Those barriers are cumulative, so this
  * also holds where the loader found the right value there, and stored nothing.
  *
- * GONE BEFORE MARK: the scan may see a newer fingerprint, or half of one, but
+ * GONE BEFORE THE STORE: the scan may see a newer fingerprint, or half of one, but
  * only if the page has left the buffer, after any write of it has ended.  The
  * next owner acquired its mapping lock, a full barrier, between seeing that
  * and its store.  The barrier at the end of the scan pairs with that one, so
@@ -51,8 +51,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/bufscale_lookup.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_lookup_internal.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
 #include "utils/memutils.h"
 
 /* The run-time check needs the support library of GCC or Clang. */
@@ -81,7 +82,7 @@
 
 uint16	   *BufferRelFingerprints;
 
-/* Shared.  Cleared, until the next restart, when TAGGED IS MARKED may fail. */
+/* Shared.  Cleared, until the next restart, when EVERY TAG HAS ONE may fail. */
 static bool *FingerprintsComplete;
 
 static Size
@@ -127,7 +128,7 @@ BufferRelScanEntered(const BufferTag *tag, int buf_id)
 		return;
 
 	if (unlikely(pg_atomic_read_u32(&GetBufferDescriptor(buf_id)->state) & BM_TAG_VALID))
-		*FingerprintsComplete = false;	/* ordered as in MARK BEFORE TAG */
+		*FingerprintsComplete = false;	/* ordered as in STORED BEFORE THE TAG */
 	else
 		BufferRelFingerprints[buf_id] = fingerprint;
 }
@@ -186,7 +187,7 @@ want(BufferRelScan *scan, uint16 fingerprint)
 }
 
 /*
- * Begin a pass for some relations.  The array must last as long as the scan.
+ * Begin a scan for some relations.  The array must last as long as the scan.
  *
  * Without RELSCAN_NO_LOADERS, pages that are loaded meanwhile may be missed.
  */
@@ -197,6 +198,9 @@ BufferRelScanBegin(BufferRelScan *scan, SMgrRelation *rels, int nrels, int flags
 	scan->rels = rels;
 	scan->nrels = nrels;
 	scan->flags = flags;
+
+	if (flags & RELSCAN_NO_LOADERS)
+		BufferPassBegin();
 
 	for (int i = 0; i < nrels; i++)
 		want(scan, BufferRelFingerprint(rels[i]->smgr_rlocator.locator));
@@ -215,7 +219,7 @@ BufferRelScanBegin(BufferRelScan *scan, SMgrRelation *rels, int nrels, int flags
 }
 
 /*
- * Make a pass that has not yet yielded anything look for one more relation.
+ * Make a scan that has not yet yielded anything look for one more relation.
  */
 void
 BufferRelScanAdd(BufferRelScan *scan, Oid database, RelFileNumber number)
@@ -363,8 +367,10 @@ BufferRelScanNext(BufferRelScan *scan)
 
 	if (buf_id == NBuffers)
 	{
-		/* GONE BEFORE MARK: pairs with BufTableInsert()'s mapping lock */
+		/* GONE BEFORE THE STORE: pairs with BufTableInsert()'s mapping lock */
 		pg_memory_barrier();
+		if (scan->flags & RELSCAN_NO_LOADERS)
+			(void) BufferPassEnd();
 		return -1;
 	}
 

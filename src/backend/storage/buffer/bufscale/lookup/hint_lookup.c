@@ -63,7 +63,8 @@
 
 #include "miscadmin.h"
 #include "storage/bufscale_lookup.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
 #include "utils/memutils.h"
 
 /*
@@ -71,6 +72,8 @@
  * agree on it.
  */
 bool		bufscale_lockfree_lookup = true;
+
+/* GUC variable, which governs the code in prefetch/ too */
 bool		bufscale_prefetch = true;
 
 BufferHints BufferLookupHints;

@@ -23,11 +23,12 @@
 
 #include "port/pg_prefetch.h"
 #include "storage/aio.h"
-#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_lookup_internal.h"
+#include "storage/bufscale_modules.h"
 
 /*
- * Enough that a few hundred concurrent misses seldom share a lock.  The one
- * that comes second goes on unprotected.
+ * Enough that a few hundred concurrent misses seldom share a lock.  If two
+ * pages do, the second process goes on without it.
  */
 #define NUM_MISS_LOCKS		1024
 
@@ -175,18 +176,15 @@ BufferMissLockPrefetch(uint32 hashcode)
 	pg_prefetch_line(&MissLocks[hashcode % NUM_MISS_LOCKS]);
 }
 
-/*
- * Report how often a backend has slept on a miss lock, and how often
- * one found its page at the second look and so needed no victim.
- */
-void
-BufferMissLockCounts(uint64 *waits, uint64 *found)
+BufferMissLockTotals
+BufferMissLockCounts(void)
 {
-	*waits = 0;
-	*found = 0;
+	BufferMissLockTotals totals = {0};
+
 	for (int i = 0; i < NUM_MISS_LOCKS; i++)
 	{
-		*waits += pg_atomic_read_u64(&MissLocks[i].evict.waits);
-		*found += pg_atomic_read_u64(&MissLocks[i].evict.found);
+		totals.waits += pg_atomic_read_u64(&MissLocks[i].evict.waits);
+		totals.found += pg_atomic_read_u64(&MissLocks[i].evict.found);
 	}
+	return totals;
 }

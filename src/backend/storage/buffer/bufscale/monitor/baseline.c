@@ -5,7 +5,7 @@
  *
  * The server steers by several of its counters: the ticks are the position of
  * a hand, and early evictions stop at a certain count.  So none may ever be set
- * back.  A reset instead records each counter's reading as its "baseline",
+ * back.  A reset instead stores each counter's reading as its "baseline",
  * which is subtracted from later readings.
  *
  * One reading can be a little lower than an earlier one.  Some counters are the
@@ -29,6 +29,7 @@
 
 #include "common/hashfn.h"
 #include "port/atomics.h"
+#include "storage/bufscale_modules.h"
 #include "storage/bufscale_monitor.h"
 #include "storage/shmem.h"
 #include "utils/timestamp.h"

@@ -17,6 +17,7 @@
 
 #include "port/pg_prefetch.h"
 #include "storage/bufscale_policy.h"
+#include "storage/bufscale_pool.h"
 
 /* The policy in force, as a BufscaleReplacement */
 int			bufscale_replacement = BUFSCALE_REPLACEMENT_HOTCOLD;

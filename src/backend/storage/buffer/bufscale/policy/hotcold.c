@@ -63,8 +63,12 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "port/pg_prefetch.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
+#include "storage/bufscale_policy.h"
 #include "storage/bufscale_policy_hotcold.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_registry.h"
 #include "utils/memutils.h"
 
 /* This is as many as BufferRecord has room for. */

@@ -39,7 +39,9 @@
 
 #include "executor/instrument.h"
 #include "miscadmin.h"
+#include "storage/bufscale_modules.h"
 #include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_registry.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 

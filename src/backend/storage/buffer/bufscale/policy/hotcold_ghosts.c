@@ -23,8 +23,10 @@
 
 #include "miscadmin.h"
 #include "port/pg_prefetch.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
 #include "storage/bufscale_policy_hotcold.h"
-#include "storage/bufscale_pool.h"
+#include "storage/bufscale_registry.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 

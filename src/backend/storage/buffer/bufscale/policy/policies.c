@@ -14,7 +14,7 @@
  */
 #include "postgres.h"
 
-#include "storage/bufscale_lookup.h"
+#include "storage/bufscale_keep.h"
 #include "storage/bufscale_policy.h"
 #include "storage/bufscale_policy_hotcold.h"
 
@@ -32,7 +32,7 @@ const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES] = {
 		.page_evicted = BufferHotColdPageEvicted,
 		.page_moved = BufferHotColdPageMoved,
 		.buffer_retired = BufferHotColdBufferRetired,
-		.page_is_hot = BufferHotColdPageIsHot,
+		.page_is_protected = BufferHotColdPageIsHot,
 		.flush = BufferBalanceFlush,
 		.prefetch_page = BufferGhostPrefetch,
 	},
@@ -68,24 +68,14 @@ BufferPoliciesFlush(void)
 	}
 }
 
-/*
- * Move a page as BufferMovePage() does, together with its mark for keeping and
- * all that the policies know about it.
- */
-bool
-BufferPoliciesMovePage(BufferDesc *from, BufferDesc *to)
+void
+BufferPoliciesPageMoved(int from_id, int to_id)
 {
-	if (!BufferMovePage(from, to, BufferKeepUnmark))
-		return false;
-
-	if (BufferKeep->active)
-		BufferKeepPageCameIn(to);
 	for (int i = 0; i < NUM_BUFFER_POLICIES; i++)
 	{
 		if (BufferPolicies[i].page_moved != NULL)
-			BufferPolicies[i].page_moved(from->buf_id, to->buf_id);
+			BufferPolicies[i].page_moved(from_id, to_id);
 	}
-	return true;
 }
 
 void
@@ -96,4 +86,28 @@ BufferPoliciesBufferRetired(int buf_id)
 		if (BufferPolicies[i].buffer_retired != NULL)
 			BufferPolicies[i].buffer_retired(buf_id);
 	}
+}
+
+/*
+ * Returns the worth of a buffer's page.  This takes no lock.
+ */
+int
+BufferWorth(int buf_id)
+{
+	uint32		state = pg_atomic_read_u32(&GetBufferDescriptor(buf_id)->state);
+	uint32		usage = BUF_STATE_GET_USAGECOUNT(state);
+	const BufferPolicy *policy = BufferPolicyInForce();
+
+	if (!(state & BM_TAG_VALID))
+		return 0;
+	if (BufferIsKept(buf_id))
+		return BUFFER_TOP_WORTH;
+
+	/*
+	 * A protected page goes before one that was read once, whatever its
+	 * count.
+	 */
+	if (policy->page_is_protected != NULL && policy->page_is_protected(buf_id))
+		return BUFFER_WORTH(Max(usage, 1), true);
+	return BUFFER_WORTH(usage, false);
 }

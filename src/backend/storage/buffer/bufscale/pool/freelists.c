@@ -7,7 +7,7 @@
  * lock always guards its freeNext link.  A process that needs a buffer
  * comes here before it searches for a victim.
  *
- * The lists are hints.  They hold no pin, and rings and the clock take
+ * The lists may be stale.  They hold no pin, and rings and the clock take
  * buffers without consulting them, so a listed buffer may be in use and an
  * empty one may be on no list.  We check each under its header lock, and the
  * clock finds the ones that we do not know of.
@@ -27,7 +27,10 @@
  */
 #include "postgres.h"
 
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
 #include "storage/bufscale_pool.h"
+#include "storage/bufscale_registry.h"
 
 StaticAssertDecl(sizeof(BufferFreeListPadded) == PG_CACHE_LINE_SIZE,
 				 "BufferFreeList must fit in a cache line");

@@ -21,7 +21,7 @@
  * partition, unless that leads the slowest of all by more than
  * BUFFER_HAND_MAX_LEAD; then it goes to the latter.  Hands never go back, so
  * a choice made on old readings overshoots by at most one claim per process.
- * The same rule takes a process out of a partition that is all hot or all
+ * The same rule takes a process out of a partition that is all in use or all
  * pinned, in the middle of a search.
  *
  * A change of the pool's size sets all hands back together, which keeps them
@@ -40,8 +40,10 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/bufscale_pool.h"
-#include "storage/bufscale_pool_size.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_numa.h"
+#include "storage/bufscale_pool_internal.h"
+#include "storage/bufscale_registry.h"
 
 /*
  * Ticks that are claimed but not yet used make the order of inspection
@@ -137,7 +139,7 @@ void
 BufferHandsResize(const int *lengths)
 {
 	SpinLockAcquire(&BufferHands->resize_lock);
-	BufferSizeSetActive(lengths);
+	BufferPartitionsSetActive(lengths);
 	for (int i = 0; i < BufferPartitions->count; i++)
 	{
 		for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)

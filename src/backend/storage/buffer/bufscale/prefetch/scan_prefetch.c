@@ -26,8 +26,8 @@
 
 #include "miscadmin.h"
 #include "storage/bufscale_lookup.h"
-#include "storage/bufscale_pool_size.h"
 #include "storage/bufscale_prefetch_scan.h"
+#include "storage/bufscale_resize.h"
 #include "utils/memdebug.h"
 #include "utils/rel.h"
 

@@ -35,7 +35,8 @@
 #include "storage/aio.h"
 #include "storage/aio_internal.h"
 #include "storage/bufscale_machine.h"
-#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_readahead_internal.h"
 #include "storage/shmem.h"
 
 /*
@@ -237,15 +238,29 @@ ReadAheadHintGiven(Relation rel, File file, off_t offset)
 		add_credit(&rel->rd_locator, -READ_AHEAD_CALL_COST);
 }
 
-void
-ReadAheadCounts(uint64 *hints, uint64 *waits)
+/*
+ * Is a byte of a file in the kernel's cache, or beyond the file's end?  If the
+ * system does not tell, we say no.
+ */
+bool
+ReadAheadIsCached(Oid tablespace, int fd, off_t offset)
 {
-	*hints = *waits = 0;
+	char		byte;
+
+	return allows_nowait(tablespace) && read_nowait(fd, &byte, 1, offset) >= 0;
+}
+
+ReadAheadTotals
+ReadAheadCounts(void)
+{
+	ReadAheadTotals totals = {0};
+
 	for (int i = 0; i < NUM_COUNTERS; i++)
 	{
-		*hints += pg_atomic_read_u64(&counters[i].c.hints);
-		*waits += pg_atomic_read_u64(&counters[i].c.waits);
+		totals.hints += pg_atomic_read_u64(&counters[i].c.hints);
+		totals.waits += pg_atomic_read_u64(&counters[i].c.waits);
 	}
+	return totals;
 }
 
 Size

@@ -38,7 +38,8 @@
 
 #include "common/hashfn.h"
 #include "storage/buf_internals.h"
-#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_readahead_internal.h"
 #include "storage/shmem.h"
 #include "utils/injection_point.h"
 #include "utils/wait_event.h"

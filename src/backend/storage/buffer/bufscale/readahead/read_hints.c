@@ -22,8 +22,9 @@
 #include "catalog/catalog.h"
 #include "miscadmin.h"
 #include "storage/bufscale_lookup.h"
-#include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_readahead.h"
+#include "storage/bufscale_readahead_internal.h"
+#include "storage/bufscale_registry.h"
+#include "storage/bufscale_resize.h"
 #include "storage/md.h"
 #include "utils/memdebug.h"
 #include "utils/spccache.h"
@@ -221,7 +222,7 @@ ReadAheadSeemsAllVisible(Relation heap, BlockNumber block)
 #ifdef USE_VALGRIND
 	VALGRIND_DISABLE_ERROR_REPORTING;
 #endif
-	word = BufferMemoryPeek(PageGetContents(BufferSizeBlock(buffer - 1)) +
+	word = BufferMemoryPeek(PageGetContents(BufferBlockAddress(buffer - 1)) +
 							TYPEALIGN_DOWN(sizeof(word), byte));
 #ifdef USE_VALGRIND
 	VALGRIND_ENABLE_ERROR_REPORTING;

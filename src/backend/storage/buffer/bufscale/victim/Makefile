@@ -4,7 +4,6 @@ subdir = src/backend/storage/buffer/bufscale/victim
 top_builddir = ../../../../../..
 include $(top_builddir)/src/Makefile.global
 
-OBJS += queues.o
 OBJS += search.o
 
 include $(top_srcdir)/src/backend/common.mk

@@ -9,15 +9,16 @@
  * 1. The replacement policy looks for one, and gives up at the latest after
  *    locking and passing over BUFFER_SEARCH_LIMIT buffers.
  * 2. We settle for the least used of those.
- * 3. If none will do, we settle for the least used of a random sample.
+ * 3. If none will do, we settle for the least used of some drawn at random.
  * 4. We go over the whole pool.
  *
  * Only the last step takes longer in a larger pool, and it is reached only if
  * nearly every buffer is pinned.
- * Kept buffers count as pinned, until a second pass of that step.
+ * It skips kept buffers at first, and is repeated for them if it finds no
+ * other.
  *
  * A search holds one header lock at a time.  What it remembers of other
- * buffers is a hint, which it checks again under the lock.
+ * buffers may be stale, so it checks again under the lock.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -31,15 +32,19 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufscale_hotpage.h"
-#include "storage/bufscale_pool_size.h"
-#include "storage/bufscale_victim.h"
+#include "storage/bufscale_keep.h"
+#include "storage/bufscale_modules.h"
+#include "storage/bufscale_policy.h"
+#include "storage/bufscale_pool.h"
+#include "storage/bufscale_registry.h"
+#include "storage/bufscale_victim_internal.h"
 #include "utils/injection_point.h"
 
 /* Step 3 draws this many buffers at a time, until one of them will do ... */
-#define SAMPLE_SIZE		16
+#define DRAW_SIZE		16
 
 /* ... or it has drawn this many. */
-#define SAMPLE_LIMIT	128
+#define DRAW_LIMIT	128
 
 BufferSearchStats *BufferSearches = NULL;
 
@@ -115,17 +120,17 @@ random_buffer(void)
 
 /* Step 3.  The hands may stand in a long run of buffers that cannot go. */
 static BufferDesc *
-sample_pool(BufferSearch *search)
+draw_from_pool(BufferSearch *search)
 {
 	BufferDesc *victim = NULL;
 
-	for (int i = 1; i <= SAMPLE_LIMIT && victim == NULL; i++)
+	for (int i = 1; i <= DRAW_LIMIT && victim == NULL; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(random_buffer());
 
 		(void) BufferSearchLock(search, buf);
 		BufferSearchPass(search, buf, BufferSearchUsage(search));
-		if (i % SAMPLE_SIZE == 0)
+		if (i % DRAW_SIZE == 0)
 			victim = settle(search);
 	}
 	return victim;
@@ -145,7 +150,7 @@ search_pool(BufferSearch *search, bool last_resort)
 	for (int i = 0; i < NBuffers; i++)
 	{
 		BufferDesc *buf = GetBufferDescriptor(buf_id);
-		int			retired = BufferSizeRetiredRun(buf_id);
+		int			retired = BufferPartitionRetiredRun(buf_id);
 
 		if (try_to_take(search, buf, last_resort))
 			return buf;
@@ -173,7 +178,7 @@ cut_short(BufferSearch *search)
 
 	buf = settle(search);
 	if (buf == NULL)
-		buf = sample_pool(search);
+		buf = draw_from_pool(search);
 	if (buf != NULL)
 		return buf;
 
@@ -189,7 +194,7 @@ cut_short(BufferSearch *search)
 	return search_pool(search, true);
 }
 
-/* We may hold a header lock, so if another sets a record first, theirs stands. */
+/* We may hold a header lock, so if another raises it first, theirs stands. */
 static inline void
 note_length(uint32 inspected)
 {

@@ -1,0 +1,5 @@
+# Copyright (c) 2026, the bufscale contributors
+
+backend_sources += files(
+  'partitions.c',
+)
