@@ -58,7 +58,7 @@ class Limited:
         return self.shared_memory()
 
     def test_nothing_is_committed_ahead_where_room_is_short(self):
-        self.settings["shared_buffers"] = 512 * MB // BLOCK
+        self.settings.update({"shared_buffers": 512 * MB // BLOCK, "bufscale.memory_guard": False})
         self.limit_file.write_text(str(600 * MB))
         without = self.memory_after_filling("off")
         self.assertLess(self.memory_after_filling("auto") - without, 2 * MB)
@@ -66,7 +66,7 @@ class Limited:
 
     def test_a_refused_growth_is_refused_at_the_next_start_too(self):
         ceiling, small = 1024 * MB // BLOCK, 32 * MB // BLOCK
-        self.settings["shared_buffers"] = ceiling
+        self.settings.update({"shared_buffers": ceiling, "bufscale.memory_guard": False})
         self.limit_file.write_text(str(200 * MB))
         self.start(*harness.IN_CGROUP, pool_size=small)
         self.settings["bufscale.pool_size"] = ceiling
