@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import harness
 import test_huge_pages
 import test_memory
+from bufscale import process
 from bufscale.cluster import Install
 from database import ServerError
-from harness import BLOCK, MB
+from harness import BLOCK, CGROUP, MB
 
 LIMIT = 600 * MB
 FITTING = LIMIT * 70 // 100
@@ -20,9 +22,9 @@ FITTING = LIMIT * 70 // 100
 TAKE = """
     SET work_mem = '2GB';
     BEGIN;
-    DECLARE held SCROLL CURSOR FOR
+    DECLARE held CURSOR FOR WITH kept AS MATERIALIZED (
         SELECT repeat(repeat('x', 1 << 10), 1 << 10) || i, pg_sleep({pause})
-        FROM generate_series(1, {megabytes}) i;
+        FROM generate_series(1, {megabytes}) i) SELECT FROM kept;
     MOVE ALL IN held"""
 
 
@@ -33,20 +35,28 @@ class Guarded:
     needs_stock = True
     limit_file: Path
     no_limit = "max"
+    busy_seconds = 20
 
     def setUp(self) -> None:
         super().setUp()
         self.settings.update(bgwriter_delay="200ms", max_connections=20, max_worker_processes=0,
-                             max_locks_per_transaction=64, io_method="sync")
+                             max_locks_per_transaction=64, io_method="sync", max_wal_size="8MB",
+                             min_wal_size="2MB")
         self.addCleanup(self.limit_file.write_text, self.no_limit)
 
     def begin(self, pool: int, stock: bool = False, limit: int = LIMIT) -> None:
         self.server.stop()
         self.server.log.unlink(missing_ok=True)
+        self.server.forget_pages()
         self.limit_file.write_text(str(limit))
         self.settings["shared_buffers"] = pool // BLOCK
         prefix = os.environ["BUFSCALE_STOCK_PREFIX" if stock else "BUFSCALE_PREFIX"]
-        self.server.start(Install(Path(prefix)), wrapper=harness.IN_CGROUP)
+        install = Install(Path(prefix))
+        # If the group paid for the program's pages, it would crawl for minutes before any kill.
+        program = install.program("postgres")
+        for file in (program, *re.findall(r"=> (/\S+)", process.output(["ldd", program]))):
+            Path(file).read_bytes()
+        self.server.start(install, wrapper=harness.IN_CGROUP)
         self.db = self.connect()
 
     def pool(self) -> tuple[int, str]:
@@ -95,27 +105,38 @@ class Guarded:
 
         self.begin(FITTING)
         self.db.rows("DELETE FROM pgbench_history")
-        self.fill(FITTING + 200 * MB)  # the kernel's cache takes the rest of the limit
-        self.serve()
-        self.assertEqual((self.pool(), self.said()), ((FITTING, "steady"), []))
-
+        self.fill(FITTING)
         sessions = self.take_memory(LIMIT * 45 // 100)
         self.assertLess(self.pool()[0], LIMIT // 2)
         for session in sessions:
             session.close()
         self.wait_for(lambda: self.pool() == (FITTING, "steady"))
         self.assert_alive()
-        self.assertEqual(self.db.value("SELECT count(*) FROM pgbench_history"), 6 + 3)
+        self.assertEqual(self.db.value("SELECT count(*) FROM pgbench_history"), 3)
         self.assertGreater(self.db.value("SELECT guard_shrinks FROM bufscale_metrics"), 0)
+
+    def test_the_kernels_cache_is_no_pressure(self):
+        self.begin(140 * MB, limit=220 * MB)
+        self.fill(140 * MB)
+        # The data directory is on tmpfs, so other files have to fill the cache.
+        subprocess.run([*harness.IN_CGROUP, "sh", "-c", "find /usr/bin /usr/lib/gcc -type f"
+                        " -size +1M -exec cat {} + 2>/dev/null | head -c 150M >/dev/null"],
+                       check=True)
+        cache = re.findall(r"(?m)^(?:in)?active_file (\d+)", (CGROUP / "memory.stat").read_text())
+        self.assertGreater(sum(map(int, cache)), 25 * MB)
+        harness.pgbench(self.server, "-n", "-c4", "--rate=20", f"--time={self.busy_seconds}")
+        self.assertEqual((self.pool(), self.said()), ((140 * MB, "steady"), []))
 
     def test_a_limit_that_changes(self):
         pool = 128 * MB
         self.begin(pool, limit=400 * MB)
         self.fill(pool)
-        for limit in (190, 170, 150, 130):
+        # The kernel kills at once for a limit below what is in use, so each step is a small one.
+        for limit in range(200, 120, -8):
             self.limit_file.write_text(str(limit * MB))
-            self.wait_for(lambda: self.db.value("SELECT memory_limit_bytes FROM bufscale_pool")
-                          == limit * MB and self.pool()[1] != "shrinking")
+            self.wait_for(lambda: self.db.value(
+                f"SELECT count(*) FROM bufscale_pool WHERE memory_limit_bytes = {limit * MB}"
+                " AND active_buffers = target_buffers - withheld_buffers"))
         self.assertLess(self.pool()[0], 100 * MB)
         self.limit_file.write_text(str(400 * MB))
         self.wait_for(lambda: self.pool() == (pool, "steady"))
