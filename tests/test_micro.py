@@ -43,6 +43,9 @@ class Traces(unittest.TestCase):
             self.assertEqual(self.read(f"a.lis{suffix}", compress(TEXT.encode())), PAGES)
             self.assertEqual(self.read(f"a.trace{suffix}", compress(KEYS)), PAGES)
 
+    def test_a_page_on_each_line(self) -> None:
+        self.assertEqual(self.read("a.trace", b"7\n*\n12\r\n7\n"), [0, 1, 0])
+
     @unittest.skipUnless(shutil.which("zstd"), "there is no zstd")
     def test_zstd(self) -> None:
         data = subprocess.check_output(["zstd", "-c"], input=KEYS)

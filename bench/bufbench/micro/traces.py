@@ -37,7 +37,10 @@ def _text_keys(path: Path, data: bytes) -> Iterator[int]:
         yield from range(first, first + count)
 
 
-def _binary_keys(path: Path, data: bytes) -> Iterable[int]:
+def _trace_keys(path: Path, data: bytes) -> Iterable[int]:
+    """32-bit keys, or the text of the LIRS traces: a page's number or a star on each line."""
+    if b"\n" in data and not data.translate(None, b"0123456789*\r\n"):
+        return map(int, data.replace(b"*", b" ").split())
     if re.fullmatch(rb"(\xef\xbb\xbf)?[\t\r\n -~]+|\xff\xfe([\t\r\n -~]\0)+", data[:4096]):
         raise Failure(f"{path} holds text, but .trace stands for 32-bit keys. Rename it to .lis.")
     if len(data) % 4:
@@ -55,7 +58,7 @@ def read(path: Path) -> array[int]:
     pages = array("I")
     with unpack.opened(path) as stream:
         content = stream.read()
-    for key in (_binary_keys if binary else _text_keys)(path, content):
+    for key in (_trace_keys if binary else _text_keys)(path, content):
         pages.append(numbers.setdefault(key, len(numbers)))
         if len(pages) > _MAX_REFERENCES:
             raise Failure(f"{path} has over {_MAX_REFERENCES:,} references. Pass a part of it.")

@@ -55,6 +55,24 @@ SYNTHETIC = {
     "then-loop-and-hot": _change(_SKEWED, Stream("loop", 0.85, 0, 1),
                                  Stream("uniform", 0.1, share=2)),
     "then-loop-twice": _change(_SKEWED, Stream("loop", 0.94, 0, 1, touches=2)),
+    # The loop's pages look like the earlier ones that never came again, and the hits go on.
+    "then-new-loop": Load((
+        Phase(12, (Stream("scan", 0.6, 0.3),)),
+        Phase(0.55 * 4.1, (Stream("loop", 0.55, 0, _OTHER, share=10),
+                           Stream("uniform", 0.001, 0, 2 * _OTHER, share=30),
+                           Stream("uniform", 0.6))),
+        Phase(0.55 * 12, (Stream("loop", 0.55, 0, _OTHER),
+                          Stream("uniform", 0.001, 0, 2 * _OTHER, share=3)))), 12),
+    # Here the clock reads each page once or twice, by the state that it starts from.
+    "then-4-readers": _change(
+        Phase(WARM_UP_POOLS, (Stream("batches", 0.734, 6),
+                              Stream("ring", 0.773, 0, 200, touches=5))),
+        Stream("trail", 0.244, 4, touches=2)),
+    # Here it does well if the usage counts of the old pages happen to run out together.
+    "then-batches-and-loop": _change(
+        Phase(WARM_UP_POOLS, (Stream("trail", 1.11, 6, 1, share=5, touches=5),)),
+        Stream("ring", 0.0395, share=12), Stream("batches", 0.643, 10, 1, share=2),
+        Stream("loop", 0.185, touches=2)),
     "then-scans": _change(_LOOKUPS, Stream("ring", 0.4, 0, _OTHER)),
     "then-prewarm": _change(_LOOKUPS, Stream("loop", 0.4, 0, _OTHER), length=0.8),
     "then-report": _change(_LOOKUPS, Stream("loop", 0.85, 0, 2), length=5.1),
