@@ -85,7 +85,7 @@ bufscale:
         description: Hot pages evicted.
     - early_evictions_total:
         usage: COUNTER
-        description: Pages evicted in place of overdue ones.
+        description: Cold pages evicted sooner than the clock would have.
     - promotions_total:
         usage: COUNTER
         description: Pages that a hit made hot.

@@ -74,24 +74,6 @@ local_allocations(void)
 	return BufferNumaPlaced ? sum_of_partitions(BufferPartitionAllocations) - remote : 0;
 }
 
-static int
-probationary_buffers(void)
-{
-	HotCold    *policy = BufferHotCold();
-
-	return policy->size - HotColdBuffers(policy, HOTCOLD_PROTECTED);
-}
-
-static int
-fewest_probationary_buffers(void)
-{
-	HotCold    *policy = BufferHotCold();
-	int			room = HotColdTarget(policy) - HotColdBuffers(policy, HOTCOLD_OVERDUE);
-	int			buffers = probationary_buffers() - room;
-
-	return Max(Min(buffers, policy->size), 0);
-}
-
 /*
  * Returns the present values, in a palloc'd array that ends with a null name.  A
  * counter runs from the start of the server.  A gauge is described with "now".
@@ -128,25 +110,25 @@ bufscale_read_counters(void)
 		/* Requests for a huge page that the kernel refused */
 		{"huge_page_refusals", pg_atomic_read_u64(&BufferHuge->refusals)},
 		/* Buffers whose pages are not protected now */
-		{"cold_buffers", probationary_buffers()},
-		/* How many there would be with as many overdue as may be now */
-		{"cold_target", fewest_probationary_buffers()},
+		{"cold_buffers", BufferBalanceCold()},
+		/* The fewest that the policy allows now */
+		{"cold_target", BufferBalanceTarget()},
 		/* Evictions of pages that were not protected, and of those that were */
-		{"cold_evictions", HotColdCount(BufferHotCold(), HOTCOLD_PROBATIONARY_EVICTIONS)},
-		{"hot_evictions", HotColdCount(BufferHotCold(), HOTCOLD_PROTECTED_EVICTIONS)},
-		/* Pages that a hit made protected, and overdue ones that were evicted */
-		{"promotions", HotColdCount(BufferHotCold(), HOTCOLD_PROMOTIONS)},
-		{"demotions", HotColdCount(BufferHotCold(), HOTCOLD_OVERDUE_EVICTIONS)},
+		{"cold_evictions", BufferBalanceCount(BUFFER_COLD_EVICTIONS)},
+		{"hot_evictions", BufferBalanceCount(BUFFER_HOT_EVICTIONS)},
+		/* Pages that became protected, and that ceased to be */
+		{"promotions", BufferBalanceCount(BUFFER_PROMOTIONS)},
+		{"demotions", BufferBalanceCount(BUFFER_DEMOTIONS)},
 		/* Pages that came back soon after their eviction */
-		{"ghost_hits", HotColdCount(BufferHotCold(), HOTCOLD_GHOST_HITS)},
+		{"ghost_hits", BufferBalanceCount(BUFFER_GHOST_HITS)},
 		/* Pages in the pool now that the clock would have evicted */
-		{"overdue_buffers", HotColdBuffers(BufferHotCold(), HOTCOLD_OVERDUE)},
-		/* Victims that were taken in place of an overdue page */
-		{"early_evictions", HotColdCount(BufferHotCold(), HOTCOLD_EARLY_EVICTIONS)},
+		{"overdue_buffers", BufferBalanceOverdue()},
+		/* Pages that were evicted sooner than by the clock */
+		{"early_evictions", BufferBalanceCount(BUFFER_EARLY_EVICTIONS)},
 		/* Hits that the clock would have missed */
-		{"overdue_hits", HotColdCount(BufferHotCold(), HOTCOLD_GAINS)},
+		{"overdue_hits", BufferBalanceCount(BUFFER_GAINS)},
 		/* Misses that the clock would have hit */
-		{"early_misses", HotColdCount(BufferHotCold(), HOTCOLD_LOSSES)},
+		{"early_misses", BufferBalanceCount(BUFFER_LOSSES)},
 		/* Victims that were taken from the background writer's queues */
 		{"fed_allocations", VictimQueuesCounts().taken},
 		/* Queued victims that the policy no longer wanted to evict */

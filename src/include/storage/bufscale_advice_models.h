@@ -18,7 +18,6 @@
 #define BUFSCALE_ADVICE_MODELS_H
 
 #include "storage/bufscale_advice_internal.h"
-#include "storage/bufscale_policy_hotcold.h"
 
 typedef struct BufferModelFrame
 {
@@ -51,9 +50,7 @@ typedef struct BufferModel
 	int64		counted_misses; /* see BufferModelsPlay() */
 	bool		has_evicted;
 
-	/* For bufscale.replacement = hotcold */
-	HotCold		policy;
-	int			aging_hand;
+	struct BufferModelHotCold *hotcold;
 } BufferModel;
 
 /* models.c */
@@ -62,5 +59,12 @@ extern PGDLLIMPORT BufferModel BufferModels[BUFFER_ADVICE_SIZES];
 extern int64 BufferModelBuffers(int model, int pool_size);
 extern void BufferModelsCreate(int pool_size);
 extern void BufferModelsPlay(const BufferSampleBatch *batch, bool counted);
+
+/* model_hotcold.c; a page is given by the hash of its tag */
+extern void BufferModelHotColdCreate(BufferModel *model);
+extern int	BufferModelHotColdFindVictim(BufferModel *model);
+extern void BufferModelHotColdEvicted(BufferModel *model, int frame, uint32 page);
+extern bool BufferModelHotColdCameIn(BufferModel *model, int frame, uint32 page,
+									 bool extending, double requests);
 
 #endif							/* BUFSCALE_ADVICE_MODELS_H */

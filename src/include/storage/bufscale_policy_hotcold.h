@@ -1,11 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * bufscale_policy_hotcold.h
- *	  The rules of the policy "hotcold", for a pool of any kind.
+ *	  The internals of the policy that tells hot pages from cold ones.
  *
- * The rules know nothing of descriptors, locks or partitions.  Whoever runs them
- * owns the buffers and moves the hands, as policy/hotcold_pool.c does for the
- * shared pool.  policy/hotcold.c explains the terms.
+ * These are for its own files, for the table of policies, for monitoring and
+ * for tests.  Everybody else uses bufscale_policy.h.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -17,191 +16,42 @@
 #ifndef BUFSCALE_POLICY_HOTCOLD_H
 #define BUFSCALE_POLICY_HOTCOLD_H
 
-#include "port/atomics.h"
 #include "storage/bufscale_policy.h"
 #include "storage/spin.h"
 
-/* What the policy knows of a buffer's page; all zero if there is none */
-typedef struct HotColdPage
-{
-	uint8		lives:3;		/* the page is protected if it has any */
-	uint8		seen:3;			/* a usage count above this shows a hit */
-	uint8		overdue:1;
-	uint8		in_ring:1;		/* read for a ring, and no hand has come yet */
-} HotColdPage;
-
-typedef enum HotColdCounter
-{
-	/* Every search reads this one, so it is beside the target. */
-	HOTCOLD_OVERDUE,			/* buffers, at present */
-	HOTCOLD_TIME,				/* see hotcold_ghosts.c */
-
-	/* The others are for monitoring. */
-	HOTCOLD_PROTECTED,			/* buffers, at present */
-	HOTCOLD_PROBATIONARY_EVICTIONS,
-	HOTCOLD_PROTECTED_EVICTIONS,
-	HOTCOLD_OVERDUE_EVICTIONS,	/* a part of the protected ones */
-	HOTCOLD_EARLY_EVICTIONS,	/* victims found beyond an overdue page */
-	HOTCOLD_PROMOTIONS,
-	HOTCOLD_GAINS,
-	HOTCOLD_LOSSES,
-	HOTCOLD_GHOST_HITS,
-	NUM_HOTCOLD_COUNTERS
-} HotColdCounter;
-
-/* These numbers are written under the lock, and read without it. */
-typedef struct HotColdBalance
-{
-	slock_t		lock;
-	pg_atomic_uint64 target;	/* in fractions of a buffer */
-	pg_atomic_uint64 waste;		/* likewise */
-	pg_atomic_uint64 counts[NUM_HOTCOLD_COUNTERS];
-} HotColdBalance;
-
-/* One process's access to the policy of one pool */
-typedef struct HotCold
-{
-	int			size;			/* of the pool, in buffers */
-
-	/* All processes share what these point to. */
-	HotColdPage *pages;			/* one for each buffer; a hint without a lock */
-	HotColdBalance *balance;
-	pg_atomic_uint32 *ghosts;	/* at least size of them, at first zero */
-
-	/* The batch that this process has yet to add to the balance */
-	int			changes;		/* pages that came or went */
-	int			pending[NUM_HOTCOLD_COUNTERS];
-	double		earned;			/* buffers to add to the target */
-	double		wasted;			/* and to the waste */
-	bool		gave_up;		/* did a search run out of patience? */
-} HotCold;
-
-/* One search for a victim */
-typedef struct HotColdSearch
-{
-	int			overdue;
-	int			target;
-	int			patience;		/* at zero, the search is the plain clock's */
-	int			spares_left;	/* pages that it may yet make overdue */
-	bool		passed_overdue; /* has the main hand left such a page behind? */
-} HotColdSearch;
-
-/* ----------------
- * hotcold_balance.c
- * ----------------
- */
-
-extern void HotColdBalanceInit(HotCold *policy);
-extern int	HotColdTarget(const HotCold *policy);
-extern void HotColdChanged(HotCold *policy);
-extern void HotColdFlush(HotCold *policy);
-
-/* What moves the target */
-typedef enum HotColdEvent
-{
-	HOTCOLD_SEARCH,
-	HOTCOLD_GAIN,
-	HOTCOLD_LOSS,
-	HOTCOLD_WRITE,
-	HOTCOLD_WASTE,
-} HotColdEvent;
-
-extern void HotColdEarn(HotCold *policy, HotColdEvent event);
-
-/* Returns a count, without what other processes have pending. */
-static inline int64
-HotColdCount(const HotCold *policy, HotColdCounter counter)
-{
-	return (int64) pg_atomic_read_u64(&policy->balance->counts[counter]) +
-		policy->pending[counter];
-}
-
-/* Likewise for a count of buffers, which that can take out of range */
-static inline int
-HotColdBuffers(const HotCold *policy, HotColdCounter counter)
-{
-	int64		count = HotColdCount(policy, counter);
-
-	return (int) Max(Min(count, policy->size), 0);
-}
-
-/* ----------------
- * hotcold_ghosts.c
- * ----------------
- */
-
-typedef enum HotColdGhost
-{
-	HOTCOLD_NO_GHOST,
-	HOTCOLD_OLD_GHOST,			/* the clock would have evicted the page too */
-	HOTCOLD_YOUNG_GHOST,		/* the clock would still have it */
-} HotColdGhost;
-
-extern void HotColdLeaveGhost(HotCold *policy, uint32 hashcode, bool overdue);
-extern HotColdGhost HotColdTakeGhost(HotCold *policy, uint32 hashcode);
-
-static inline pg_atomic_uint32 *
-HotColdGhostPlace(const HotCold *policy, uint32 hashcode)
-{
-	return &policy->ghosts[((uint64) hashcode * policy->size) >> 32];
-}
-
 /* ----------------
  * hotcold.c
- *
- * A search calls HotColdBeginSearch(), and then repeats these steps:
- *
- * 1. Move the hand that HotColdUsesAgingHand() names by one buffer.
- * 2. Unless HotColdSkips() that buffer, or it is pinned, ask HotColdVisit()
- *    whether it is the victim.
  * ----------------
  */
 
-extern void HotColdBeginSearch(HotCold *policy, HotColdSearch *search);
-extern bool HotColdVisit(HotCold *policy, HotColdSearch *search, int buf_id,
-						 uint32 *usage, bool dirty, bool may_take);
-extern void HotColdSetPage(HotCold *policy, int buf_id, HotColdPage page);
-extern void HotColdPageEvicted(HotCold *policy, int buf_id, uint32 hashcode);
-extern bool HotColdPageCameIn(HotCold *policy, int buf_id, uint32 hashcode,
-							  bool for_ring, bool extending);
+#define BUFFER_AGING_HAND	1	/* finds overdue pages to evict */
+#define BUFFER_TRIAL_HAND	2	/* times the trials of new pages */
 
-static inline bool
-HotColdUsesAgingHand(const HotColdSearch *search)
+/* hotcold.c shows how a page moves among these. */
+typedef enum BufferClass
 {
-	return search->patience > 0 && search->overdue > search->target;
-}
+	BUFFER_PLAIN,				/* goes by the clock's rule; or no page */
+	BUFFER_RING,				/* likewise, and was read for a ring */
+	BUFFER_NEW,					/* its hits do not count yet */
+	BUFFER_TRIAL,				/* may be evicted early, unless it is hit */
+	BUFFER_OVERDUE,				/* the clock would have evicted it */
+} BufferClass;
 
-/*
- * Has the hand no business with a buffer?  This needs no lock: if the page and
- * its usage count are out of date, it merely waits for another lap.  The
- * count matters only if the page is overdue.
- */
-static inline bool
-HotColdSkips(HotCold *policy, HotColdSearch *search, int buf_id, uint32 usage)
+#define BUFFER_TICKET_MASK	0xFFFF
+
+/* What the policy knows of a buffer's page */
+typedef struct BufferRecord
 {
-	bool		idle = policy->pages[buf_id].overdue && usage == 0;
+	unsigned	bufclass:3;		/* a BufferClass */
+	unsigned	lives:3;		/* the page is hot if it has any */
+	unsigned	seen:3;			/* its usage count, as we last left it */
+	unsigned	waits:1;		/* the main hand is to skip it once */
+	unsigned	ticket:16;		/* low bits of its place among the trials */
+} BufferRecord;
 
-	if (HotColdUsesAgingHand(search))
-	{
-		if (idle)
-			return false;
-	}
-	else if (idle && search->patience > 0 && search->target > 0)
-		search->passed_overdue = true;
-	else
-		return false;
+/* There is one for each buf_id.  With no lock, what you read is a hint. */
+extern PGDLLIMPORT BufferRecord *BufferRecords;
 
-	if (--search->patience == 0)
-		policy->gave_up = true;
-	return true;
-}
-
-/* ----------------
- * hotcold_pool.c
- * ----------------
- */
-
-extern HotCold *BufferHotCold(void);
 
 /* The callbacks; see BufferPolicy. */
 extern BufferDesc *BufferHotColdFindVictim(BufferSearch *search);
@@ -209,10 +59,96 @@ extern int	BufferHotColdGuessVictim(void);
 extern void BufferHotColdPageCameIn(int buf_id, uint32 hashcode, bool for_ring,
 									bool extending);
 extern void BufferHotColdPageEvicted(int buf_id, uint32 hashcode);
-extern void BufferHotColdFlush(void);
-extern void BufferHotColdPrefetchPage(uint32 hashcode);
 extern void BufferHotColdPageMoved(int from_id, int to_id);
 extern void BufferHotColdBufferRetired(int buf_id);
-extern bool BufferHotColdPageIsProtected(int buf_id);
+extern bool BufferHotColdPageIsHot(int buf_id);
+
+/* ----------------
+ * hotcold_balance.c
+ * ----------------
+ */
+
+typedef enum BufferBalanceCounter
+{
+	/* These two count buffers at present, and the rest events since startup. */
+	BUFFER_HOT_BUFFERS,
+	BUFFER_OVERDUE_BUFFERS,
+	BUFFER_COLD_EVICTIONS,
+	BUFFER_HOT_EVICTIONS,
+	BUFFER_EARLY_EVICTIONS,		/* a part of the cold ones */
+	BUFFER_ARRIVALS,			/* pages that came in, other than for rings */
+	BUFFER_GAINS,
+	BUFFER_LOSSES,
+	BUFFER_PROMOTIONS,
+	BUFFER_DEMOTIONS,
+	BUFFER_GHOST_HITS,
+	NUM_BUFFER_BALANCE_COUNTERS
+} BufferBalanceCounter;
+
+/* hotcold_balance.c explains the terms. */
+typedef struct BufferBalanceControl
+{
+	/* These are written under the lock, and read without it. */
+	pg_atomic_uint64 counts[NUM_BUFFER_BALANCE_COUNTERS];
+	pg_atomic_uint64 early_limit;	/* early evictions stop at this count */
+	pg_atomic_uint32 in_debt;	/* is the account below zero? */
+
+	/* The rest is read under the lock as well. */
+	slock_t		lock;
+	double		allowance;
+	double		account;
+	double		recent_hits;	/* per arrival */
+	double		usual_hits;		/* likewise */
+	double		usual_gains;	/* likewise */
+} BufferBalanceControl;
+
+extern PGDLLIMPORT BufferBalanceControl *BufferBalance;
+
+/* What this process has yet to add to the shared counts */
+extern PGDLLIMPORT int64 BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
+
+static inline void
+BufferBalanceAdd(BufferBalanceCounter counter, int amount)
+{
+	BufferBalancePending[counter] += amount;
+}
+
+/* Returns a count, without what other processes have pending. */
+static inline int64
+BufferBalanceCount(BufferBalanceCounter counter)
+{
+	return (int64) pg_atomic_read_u64(&BufferBalance->counts[counter]) +
+		BufferBalancePending[counter];
+}
+
+static inline bool
+BufferBalanceInDebt(void)
+{
+	return pg_atomic_read_u32(&BufferBalance->in_debt) != 0;
+}
+
+extern int	BufferBalanceOverdue(void);
+extern int	BufferBalanceOverdueLimit(void);
+extern bool BufferBalanceAllowsEarly(void);
+extern int	BufferBalanceCold(void);
+extern int	BufferBalanceTarget(void);
+extern void BufferBalanceChanged(void);
+extern void BufferBalanceFlush(void);
+
+/* ----------------
+ * hotcold_ghosts.c
+ * ----------------
+ */
+
+typedef enum BufferGhostKind
+{
+	BUFFER_GHOST_EARLY,			/* its age is counted in early evictions */
+	BUFFER_GHOST_ORDINARY,		/* its age is counted in all evictions */
+	NUM_BUFFER_GHOST_KINDS
+} BufferGhostKind;
+
+extern void BufferGhostLeave(uint32 hashcode, BufferGhostKind kind);
+extern bool BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age);
+extern void BufferGhostPrefetch(uint32 hashcode);
 
 #endif							/* BUFSCALE_POLICY_HOTCOLD_H */

@@ -90,11 +90,11 @@ extern void BufferFreeListRebuild(int partno, int length);
  * ----------------
  */
 
-/* The main hand finds victims.  A policy may use the other as it likes. */
+/* The main hand finds victims.  A policy may use the others as it likes. */
 typedef int BufferHand;
 
 #define BUFFER_MAIN_HAND	0
-#define NUM_BUFFER_HANDS	2
+#define NUM_BUFFER_HANDS	3
 
 /* The ticks that this process has claimed from one kind of hand */
 typedef struct BufferClaim

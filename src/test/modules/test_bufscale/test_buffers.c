@@ -154,17 +154,24 @@ PG_FUNCTION_INFO_V1(test_bufscale_class);
 Datum
 test_bufscale_class(PG_FUNCTION_ARGS)
 {
-	HotColdPage page = BufferHotCold()->pages[buf_id_of(PG_GETARG_INT32(0))];
+	static const char *const names[] = {
+		[BUFFER_PLAIN] = "plain",
+		[BUFFER_RING] = "ring",
+		[BUFFER_NEW] = "new",
+		[BUFFER_TRIAL] = "trial",
+		[BUFFER_OVERDUE] = "overdue",
+	};
+	int			buf_id = buf_id_of(PG_GETARG_INT32(0));
 
-	PG_RETURN_TEXT_P(cstring_to_text(page.overdue ? "overdue" : page.in_ring ? "ring" : "plain"));
+	PG_RETURN_TEXT_P(cstring_to_text(names[BufferRecords[buf_id].bufclass]));
 }
 
-/* The shared count of time, which changes once for each batch of misses */
-PG_FUNCTION_INFO_V1(test_bufscale_published_time);
+/* The shared count of arrivals, which changes once for each batch of misses */
+PG_FUNCTION_INFO_V1(test_bufscale_published_arrivals);
 Datum
-test_bufscale_published_time(PG_FUNCTION_ARGS)
+test_bufscale_published_arrivals(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(pg_atomic_read_u64(&BufferHotCold()->balance->counts[HOTCOLD_TIME]));
+	PG_RETURN_INT64(pg_atomic_read_u64(&BufferBalance->counts[BUFFER_ARRIVALS]));
 }
 
 /* The lives of a buffer's page */
@@ -172,7 +179,7 @@ PG_FUNCTION_INFO_V1(test_bufscale_lives);
 Datum
 test_bufscale_lives(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT32(BufferHotCold()->pages[buf_id_of(PG_GETARG_INT32(0))].lives);
+	PG_RETURN_INT32(BufferRecords[buf_id_of(PG_GETARG_INT32(0))].lives);
 }
 
 /* Make one file, or none if it is 0, the only one of this database to keep. */

@@ -63,7 +63,7 @@ RETURNS int STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_class(buffer int)
 RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
-CREATE FUNCTION test_bufscale_published_time()
+CREATE FUNCTION test_bufscale_published_arrivals()
 RETURNS bigint STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
 CREATE FUNCTION test_bufscale_lives(buffer int)

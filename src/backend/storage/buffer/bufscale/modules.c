@@ -53,6 +53,8 @@ static const BufscaleModule modules[] = {
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},
 	{KeepChangesShmemSize, KeepChangesShmemInit},
 	{BufferHotColdShmemSize, BufferHotColdShmemInit},
+	{BufferBalanceShmemSize, BufferBalanceShmemInit},
+	{BufferGhostShmemSize, BufferGhostShmemInit},
 	{BufferSearchShmemSize, BufferSearchShmemInit},
 	{VictimQueuesShmemSize, VictimQueuesShmemInit},
 	{BufferResizeShmemSize, BufferResizeShmemInit},

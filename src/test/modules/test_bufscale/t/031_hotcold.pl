@@ -1,6 +1,6 @@
 # Copyright (c) 2026, the bufscale contributors
 
-# Pages that are used again outstay the clock, at the cost of the others.
+# Hot pages outstay the clock at the cost of cold ones, for as long as that pays.
 
 use strict;
 use warnings FATAL => 'all';
@@ -50,6 +50,12 @@ sub count_is_exact
 		"the counts of cold and overdue buffers are exact $when");
 }
 
+sql($node,
+	"CREATE TABLE wide (i int, pad text) WITH (fillfactor = 10);
+	 INSERT INTO wide SELECT i, repeat('x', 500) FROM generate_series(0, 399) i;
+	 VACUUM (FREEZE) wide");
+$node->restart;
+
 my $session = $node->background_psql('postgres');
 my $skewed = '10000 + 20000 * random() ^ 5';
 
@@ -75,107 +81,85 @@ sub run
 	return;
 }
 
+# The condition for a hundred pages of "wide"
+sub hundred
+{
+	my ($first) = @_;
+
+	return "ctid >= '($first,0)' AND ctid < '(" . ($first + 100) . ",0)'";
+}
+
 my $classes = "string_agg(DISTINCT class || ' ' || lives, ',')";
 
-$session->query_safe('SELECT FROM setseed(0.25)');
+$session->query_safe('SET enable_seqscan = off; SELECT FROM setseed(0.25)');
 over($classes, 'big', 0, 0);
 run(10000, $skewed);
 my %before = stats($session);
-cmp_ok($before{$_}, '>', 20, "$_ are counted")
+cmp_ok($before{$_}, '>', 100, "$_ are counted")
   foreach qw(promotions demotions cold_evictions hot_evictions
   ghost_hits early_misses
   early_evictions overdue_hits);
-cmp_ok($before{overdue_buffers}, '>', 350, 'protected pages outstay the clock');
-cmp_ok($before{overdue_buffers}, '<=', 750 + 8, 'in a limited part of the pool');
+cmp_ok($before{overdue_buffers}, '>', 300, 'hot pages outstay the clock');
+cmp_ok($before{overdue_buffers}, '<', 450, 'in about a fifth of the pool');
 
-# Go on with the load until the main hand has made one more lap.
-sub lap
-{
-	my %at_first = stats($session);
-	my %now = %at_first;
+# A trial lasts for 375 misses, and the clock gives a page well over 1000.
 
-	while ($now{clock_ticks} < $at_first{clock_ticks} + 2050)
-	{
-		run(20, $skewed);
-		%now = stats($session);
-	}
-	return;
-}
+$session->query_safe(reads(1, 30, 'i % 10'));
+is(over($classes, 'big', 0, 9), 'new 0', 'pages start new, however often hit');
+run(250, $skewed);
+is(over($classes, 'big', 0, 9), 'trial 0', 'then they are on trial, and cold');
 
-$session->query_safe(reads(0, 599, 'i / 3'));
-lap();
-is(over($classes, 'big', 0, 199), 'plain 0', 'the first hits give no life');
-$session->query_safe(reads(0, 99, 'i'));
-lap();
-is(over('min(lives)', 'big', 0, 99), 1, 'a later one does');
-$session->query_safe(reads(0, 99, 'i'));
-lap() foreach 1 .. 5;
-is(over('count(*)', 'big', 100, 199), 0, 'probationary pages go by the clock');
-cmp_ok(over("count(*) FILTER (WHERE class = 'overdue')", 'big', 0, 99),
-	'>', 50, 'and protected ones become overdue');
+$session->query_safe(reads(100, 199, 'i'));
+run(200, $skewed);
+is($session->query_safe(reads(100, 199, 'i')), 0, 'pages are hit on trial');
+run(400, $skewed);
+is(over('count(*)', 'big', 100, 199), 100, 'and all of them stay');
+
+$session->query_safe('SELECT count(*) FROM wide WHERE ' . hundred(0));
+run(500, $skewed);
+my $left = over('count(*)', 'wide', 0, 99);
+cmp_ok($left, '<', 90, 'some pages that are not hit go early');
 
 %before = stats($session);
-my $overdue = 100 - $session->query_safe(reads(0, 99, 'i'));
-lap();
-is(over("count(*) FILTER (WHERE class = 'overdue')", 'big', 0, 99),
-	0, 'until they are hit');
+$session->query_safe('SELECT count(*) FROM wide WHERE ' . hundred(0));
 my %after = stats($session);
-cmp_ok($after{overdue_hits} - $before{overdue_hits},
-	'>=', $overdue, 'which counts as a gain');
-
-$session->query_safe(reads(1000, 1099, 'i'));
-run(50, $skewed) while over('count(*)', 'big', 1000, 1099) > 0;
-%before = stats($session);
-$session->query_safe(reads(1000, 1099, 'i'));
-%after = stats($session);
 cmp_ok($after{early_misses} - $before{early_misses},
-	'>', 60, 'to read pages just after their eviction counts as a loss');
-cmp_ok(over('count(*) FILTER (WHERE lives > 0)', 'big', 1000, 1099),
-	'>', 60, 'and protects them');
+	'>', (100 - $left) * 0.75, 'to read them again counts as a loss');
+cmp_ok(over('count(*) FILTER (WHERE lives > 0)', 'wide', 0, 99),
+	'>', (100 - $left) * 0.75, 'and makes them hot');
+
+run(4000, $skewed);
+$session->query_safe('DELETE FROM wide WHERE ' . hundred(200));
+run(500, $skewed);
+is(over('count(*)', 'wide', 200, 299), 100, 'no dirty page goes early');
+
+$session->query_safe('CREATE TABLE grown (i int); INSERT INTO grown VALUES (1)');
+is(over($classes, 'grown', 0, 0), 'plain 0', 'a new page has no trial');
 
 # Rings
 
+my $scan = 'RESET enable_seqscan; SELECT count(*) FROM scanned';
 %before = stats($session);
-$session->query_safe('SELECT count(*) FROM scanned');
+$session->query_safe($scan);
 %after = stats($session);
 cmp_ok(over('count(*)', 'scanned', 0, 9999), '<=', 250, 'a scan stays in its ring');
-is(over($classes, 'scanned', 0, 9999), 'ring 0', 'whose pages are not protected');
+is(over($classes, 'scanned', 0, 9999), 'ring 0', 'whose pages have no trial');
 cmp_ok($after{cold_evictions} - $before{cold_evictions},
 	'<=', 300, 'and displace little');
 
-# The target follows the load.
+# Without early evictions, the clock is what remains.
 
-run(6000, $skewed);
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '>', 550, 'gains raise the target');
-$session->query_safe(reads(40000, 48000, 'i'));
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '<', 450, 'without them it falls back');
-
-# Readers that follow each other protect pages that never come back.
-$session->query_safe(reads(0, 3 * 12000, '60000 + i / 3 + i % 3 * 100'));
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '<', 100, 'where pages stay in vain, it falls further');
-
-run(24000, $skewed);
-$session->query_safe(reads(0, 3 * 1700, '50000 + i % 1700'));
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '<', 300, 'losses lower it too');
-
-
-run(28000, $skewed);
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '>', 550, 'and it recovers');
-
-# The gains go on, beside many pages that are dirtied once.
-$session->query_safe(
-	"SELECT count(test_bufscale_make_dirty_victim('big', b) + test_bufscale_read('big', b)::int
-				  + CASE WHEN b % 4 = 0 THEN test_bufscale_read('big', floor($skewed)::int)::int END)
-	 FROM generate_series(80000, 92000) b");
-%after = stats($session);
-cmp_ok($after{overdue_buffers}, '<', 100, 'dirty pages leave the plain clock');
-$session->query_safe('CHECKPOINT');
 run(4000, $skewed);
+%before = stats($session);
+$session->query_safe(reads(40000, 44000, 'i'));
+%after = stats($session);
+cmp_ok($after{early_evictions} - $before{early_evictions},
+	'<', 100, 'early evictions stop when the hits do');
+cmp_ok($after{overdue_buffers}, '<', 50, 'and the overdue pages drain away');
+
+run(10000, $skewed);
+%after = stats($session);
+cmp_ok($after{overdue_buffers}, '>', 300, 'they come back with the load');
 $session->quit;
 count_is_exact('after one backend');
 
@@ -223,8 +207,7 @@ cmp_ok(stat_value($node, 'searches_cut_short'),
 	'>', 0, 'searches reach the limit');
 cmp_ok(stat_value($node, 'longest_search'), '<=', 2048 + 2, 'and stop there');
 
-# The smallest pool
-
+# In the smallest pool, a trial is over as soon as it begins.
 restart_with($node, 16, 16);
 sql($node, reads(1, 5000, '100 * random() ^ 5'));
 is_consistent($node, 'with one buffer in each partition');

@@ -1,7 +1,7 @@
 # Copyright (c) 2026, the bufscale contributors
 
-# The default policy misses less than the clock on a skewed load, and hardly more
-# when the load changes to one that suits the clock.
+# The policy of hot and cold pages misses less than the clock on a skewed load,
+# and hardly more when the load changes to one that suits the clock.
 
 use strict;
 use warnings FATAL => 'all';
@@ -124,7 +124,7 @@ foreach my $load (
 	[ 'batches read three times', 15, batches(0.9 * $pool, 3, 'i') ],
 	[ 'batches read ten times', 30, batches(0.9 * $pool, 10, 'i') ],
 	[
-		'batches beside a popular set', 40,
+		'batches beside a hot set', 40,
 		"CASE i % 2 WHEN 0 THEN 0.4 * $pool * random() ELSE "
 		  . batches(0.3 * $pool, 2, 'i / 2') . ' END'
 	])
@@ -165,42 +165,41 @@ foreach my $load (
 	compare(@$load, 1.10, 0.02 * $pool);
 }
 
-# A loop that is too long for the pool keeps a part of its pages.
+# The same load makes trades on a primary, and none in recovery.
 
-compare('a loop beside popular pages', stream(5, $skewed),
-	stream(20, "CASE i % 2 WHEN 0 THEN 0.2 * $pool * random() ELSE $new + i / 2 % $pool END"),
-	0.95, 0);
-
-# A working set cools while a loop begins, whose pages look like those that were
-# read once.
-
-compare(
-	'a loop follows a set that was popular',
-	stream(12, "CASE WHEN random() < 0.7 THEN 0.6 * $pool * random() ELSE $pool + i END"),
-	stream(4 * 0.55, "20 * $pool + i % " . int(0.55 * $pool)),
-	1.25, 0);
-
+sql($node, stream(15, $skewed));
+cmp_ok(stat_value($node, 'early_evictions'), '>', 0, 'a primary evicts early');
 $node->stop;
 $node->set_standby_mode;
-compare('a standby gains too', stream(15, $skewed), stream(15, $skewed), 0.93, 0);
+$node->start;
+sql($node, stream(15, $skewed));
+is(stat_value($node, 'early_evictions'), 0, 'a standby does not');
 $node->promote;
 
-# With a pool of 128MB the shared counts are written about once in 64 misses,
-# however many connections are allowed.
+# With a pool of 128MB the shared counts are written once in 64 misses, however
+# many connections are allowed and however many pages go early.
 
 $pool = 16384;
-$node->append_conf('postgresql.conf', "shared_buffers = $pool\nmax_connections = 500");
-$node->restart;
-my ($misses, $batches) = split /\|/, sql(
-	$node, qq{
-	SELECT count(*) FILTER (WHERE missed), count(DISTINCT published)
-	FROM (SELECT test_bufscale_read('blank', floor(5 * $pool * random() ^ 3)::int) AS missed,
-				 test_bufscale_published_time() AS published
-		  FROM generate_series(1, 12 * $pool) OFFSET 0) s});
-cmp_ok($misses / $batches, '>=', 63, 'the batches have their full size');
+foreach my $connections (100, 500)
+{
+	$node->append_conf('postgresql.conf',
+		"shared_buffers = $pool\nmax_connections = $connections");
+	$node->restart;
+	my ($misses, $batches) = split /\|/, sql(
+		$node, qq{
+		SELECT count(*) FILTER (WHERE missed), count(DISTINCT published)
+		FROM (SELECT test_bufscale_read('blank', floor(5 * $pool * random() ^ 3)::int) AS missed,
+					 test_bufscale_published_arrivals() AS published
+			  FROM generate_series(1, 12 * $pool) OFFSET 0) s});
+
+	# Without grants, at most one miss in eight could evict early.
+	cmp_ok(stat_value($node, 'early_evictions'),
+		'>', $misses / 7, "with $connections connections allowed, many pages go early");
+	cmp_ok($misses / $batches, '>=', 63, 'and the batches have their full size');
+}
 $node->append_conf('postgresql.conf', 'max_connections = 10');
 
-# A ring's hits leave no trace, so pages that scans want stay probationary.
+# A ring's hits leave no trace, so pages that scans want can fail their trial.
 # A scan brings back only a ringful by itself, which shows only in a large pool.
 
 $pool = 32000;

@@ -27,8 +27,6 @@ sub uniform
 	return { map { $_ => $_ < $pools ? $share * (1 - $_ / $pools) : 0 } @sizes };
 }
 
-# The clock keeps nothing of a loop that is too long.
-$node->append_conf('postgresql.conf', 'bufscale.replacement = clock');
 $node->restart;
 is_deeply(
 	advice_after($node, reads(2, 'i')),
@@ -44,7 +42,6 @@ is( sql($node,
 	't|1|t',
 	'the row of the present size');
 
-$node->append_conf('postgresql.conf', 'bufscale.replacement = hotcold');
 $node->restart;
 $advice = advice_after($node, reads(20, "CASE i % 4 WHEN 0 THEN i / 4 ELSE 0 END"));
 advice_is($advice, { 1 => 0.25 }, 0.02, 'new pages');

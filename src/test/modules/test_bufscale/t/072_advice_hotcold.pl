@@ -1,7 +1,7 @@
 # Copyright (c) 2026, the bufscale contributors
 
-# Under the default policy the models miss as the real pool does.  The tolerance
-# is well below what that saves against the clock on these loads.
+# The models' policy of hot and cold pages misses as the real one does.  The
+# tolerance is well below what that saves against the clock on these loads.
 
 use strict;
 use warnings FATAL => 'all';

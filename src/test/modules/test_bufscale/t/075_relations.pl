@@ -72,7 +72,7 @@ sql(
 	$node, q{
 	SELECT count(test_bufscale_read('big', b)), count(test_bufscale_read('small', b % 100))
 	FROM generate_series(0, 5999) b});
-cmp_ok(row_of("'small'", 'hot'), '>', 0, 'pages that were used again are protected');
+cmp_ok(row_of("'small'", 'hot'), '>', 0, 'pages that were used again are hot');
 sql($node, "SELECT pg_buffercache_evict_relation('big')");
 is(row_of("'big'", '*'), '', 'a relation without buffers has no row');
 

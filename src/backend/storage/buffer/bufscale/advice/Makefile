@@ -5,6 +5,7 @@ top_builddir = ../../../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS += advice.o
+OBJS += model_hotcold.o
 OBJS += models.o
 OBJS += sample_queue.o
 OBJS += sampling.o

@@ -2,6 +2,7 @@
 
 backend_sources += files(
   'advice.c',
+  'model_hotcold.c',
   'models.c',
   'sample_queue.c',
   'sampling.c',

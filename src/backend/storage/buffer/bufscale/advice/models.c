@@ -26,7 +26,6 @@
 #include "storage/bufscale_advice_internal.h"
 #include "storage/bufscale_advice_models.h"
 #include "storage/bufscale_policy.h"
-#include "storage/bufscale_policy_hotcold.h"
 #include "storage/proc.h"
 #include "utils/hsearch.h"
 
@@ -50,6 +49,9 @@ BufferModel BufferModels[BUFFER_ADVICE_SIZES];
 static HTAB *pages;
 static dlist_head *relation_lists;
 static double sample_rate;
+
+/* The sample's share of all requests so far, going by their true count */
+static double requests;
 
 /* Are the misses of the present batch counted? */
 static bool counting;
@@ -98,6 +100,7 @@ BufferModelsCreate(int pool_size)
 	};
 
 	sample_rate = BufferSampleRate(pool_size);
+	requests = 0;
 	pages = hash_create("Buffer Model Pages", (long) (8 * sample_rate * pool_size), &control,
 						HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	relation_lists = palloc0_array(dlist_head, RELATION_LISTS);
@@ -117,12 +120,7 @@ BufferModelsCreate(int pool_size)
 
 		model->ring_buffers = ring_buffers(model->buffers);
 		model->ring_length = ring_length(model);
-
-		model->policy.size = model->nframes;
-		model->policy.pages = palloc0_array(HotColdPage, model->nframes);
-		model->policy.ghosts = palloc0_array(pg_atomic_uint32, model->nframes);
-		model->policy.balance = palloc_object(HotColdBalance);
-		HotColdBalanceInit(&model->policy);
+		BufferModelHotColdCreate(model);
 	}
 }
 
@@ -159,27 +157,6 @@ run_clock(BufferModel *model)
 	}
 }
 
-static int
-run_hotcold(BufferModel *model)
-{
-	HotColdSearch search;
-
-	HotColdBeginSearch(&model->policy, &search);
-	for (;;)
-	{
-		int		   *hand = HotColdUsesAgingHand(&search) ? &model->aging_hand : &model->hand;
-		int			frame = *hand;
-		uint32		usage = model->frames[frame].usage;
-
-		*hand = frame + 1 < model->nframes ? frame + 1 : 0;
-		if (HotColdSkips(&model->policy, &search, frame, usage))
-			continue;
-		if (HotColdVisit(&model->policy, &search, frame, &usage, false, true))
-			return frame;
-		model->frames[frame].usage = usage;
-	}
-}
-
 /* Returns a free frame, or else that of a victim. */
 static int
 take_frame(BufferModel *model)
@@ -189,7 +166,7 @@ take_frame(BufferModel *model)
 
 	model->has_evicted = true;
 	if (bufscale_replacement == BUFSCALE_REPLACEMENT_HOTCOLD)
-		return run_hotcold(model);
+		return BufferModelHotColdFindVictim(model);
 	return run_clock(model);
 }
 
@@ -230,7 +207,7 @@ bring_in(BufferModelPage *page, int index, bool for_ring, bool extending)
 
 	if (victim != NULL)
 	{
-		HotColdPageEvicted(&model->policy, frame, victim->hash);
+		BufferModelHotColdEvicted(model, frame, victim->hash);
 		remove_page(victim, index);
 	}
 	model->frames[frame] = (BufferModelFrame)
@@ -242,8 +219,7 @@ bring_in(BufferModelPage *page, int index, bool for_ring, bool extending)
 	model->misses += !extending;
 	model->counted_misses += !extending && counting;
 
-	if (HotColdPageCameIn(&model->policy, frame, page->hash, for_ring, extending) &&
-		bufscale_replacement == BUFSCALE_REPLACEMENT_HOTCOLD)
+	if (BufferModelHotColdCameIn(model, frame, page->hash, extending, requests))
 		hit(&model->frames[frame], 1);
 }
 
@@ -330,11 +306,15 @@ drop_relation(uint32 relation)
 void
 BufferModelsPlay(const BufferSampleBatch *batch, bool counted)
 {
+	double		requests_per_step = batch->requests * sample_rate / (batch->nsamples + 1);
+
 	Assert(batch->pool_size == BufferModels[BUFFER_ADVICE_PRESENT].buffers);
 
 	counting = counted;
+	requests += requests_per_step;
 	for (int i = 0; i < batch->nsamples; i++)
 	{
+		requests += requests_per_step;
 		if (batch->samples[i].kind == BUFFER_SAMPLE_DROP)
 			drop_relation(batch->samples[i].relation);
 		else

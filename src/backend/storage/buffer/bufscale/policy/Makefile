@@ -8,7 +8,6 @@ OBJS += clock.o
 OBJS += hotcold.o
 OBJS += hotcold_balance.o
 OBJS += hotcold_ghosts.o
-OBJS += hotcold_pool.o
 OBJS += policies.o
 
 include $(top_srcdir)/src/backend/common.mk

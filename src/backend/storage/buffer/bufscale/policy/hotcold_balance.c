@@ -1,16 +1,32 @@
 /*-------------------------------------------------------------------------
  *
  * hotcold_balance.c
- *	  How many pages may be overdue, and the counts that all processes share.
+ *	  How far the policy of hot and cold pages may depart from the clock.
  *
- * A hit on an overdue page is a "gain", since the clock would have missed it.  A
- * miss of a page that the clock would still have had is a "loss".  Overdue pages
- * have to earn their room: gains raise the target, and losses lower it.
+ * Each early eviction of hotcold.c is a bet.  A hit on an overdue page is a
+ * "gain", since the clock would have missed.  A miss of a page that the clock
+ * would still have had is a "loss".  Bets are allowed only while all of these
+ * hold:
  *
- * If every miss wrote these numbers they would be the new contended cache line,
- * so a process collects its changes and adds them in batches, and when it exits.
- * It goes by the shared numbers plus its own batch.  Those thus lag a little, but
- * no error builds up.
+ * 1. At most a fifth of the pool is overdue.  The rest holds what the clock
+ *    would, so that is all that a sudden change of load can find wanting.
+ *
+ * 2. The "allowance" is not used up.  Gains raise it and losses lower it, and
+ *    little of it can be saved.  So bets soon stop when the gains do, even if
+ *    the pages that they evict have not yet had the time to come back.
+ *
+ * 3. The "account" of gains less losses is not in debt.  Old gains count for
+ *    little, and a debt is forgiven only slowly, so a load on which the bets
+ *    keep failing runs under the clock for nearly all of the time.
+ *
+ * 4. Hits have not become much rarer than usual.  If they have, the load has
+ *    turned to other data, and it may be the hot pages that are of no use.
+ *
+ * An "arrival" is a page that comes in, other than for a ring.
+ *
+ * If every miss wrote these numbers they would be the new contended cache
+ * line, so a process collects its changes and adds them in batches, and when
+ * it exits.  The shared numbers thus lag a little, but no error builds up.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
@@ -21,158 +37,265 @@
  */
 #include "postgres.h"
 
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "storage/bufscale_modules.h"
 #include "storage/bufscale_policy_hotcold.h"
+#include "storage/bufscale_registry.h"
+#include "storage/shmem.h"
 #include "utils/memutils.h"
 
-/*
- * What an event adds to the target, in buffers.  A loss weighs more than a gain,
- * since the clock would have had some of the gains too: the hand is faster in a
- * smaller clock, so pages become overdue before the plain one would evict them.
- */
-#define PER_GAIN			2.0
-#define PER_LOSS			(-5.0)
+/* Rule 1 */
+#define MAX_OVERDUE				(BufferPoolActiveSize() / 5)
 
 /*
- * A faster hand also has dirty pages written sooner, and so more often.  Each
- * whose usage count runs out has a price, and a gain on one earns nothing.  So a
- * load that dirties much runs under the plain clock.  That includes the replay of
- * WAL, whose hits save no read where the WAL has an image of the page.
+ * Rule 2 counts early evictions.  Gains come in bursts, so each arrival brings
+ * some allowance too, according to the usual gains per arrival.  Where there
+ * are none it brings a trickle, or we would never find out that there could
+ * be.
  */
-#define PER_WRITE			(-0.25)
+#define ALLOWANCE_PER_GAIN		6
+#define ALLOWANCE_PER_LOSS		(-5)
+#define ALLOWANCE_PER_ARRIVAL(usual)	Min(0.01 + 5 * (usual), 0.22)
+#define MAX_ALLOWANCE			(BufferPoolActiveSize() / 32.0)
 
 /*
- * Each search draws the number of overdue pages towards this share of the pool.
- * From below, that finds out whether there could be gains.  From above, it gives
- * the room back within a few poolfuls of misses once the gains have ceased.
+ * Rule 3.  What is forgiven is what a hopeless load goes on losing.  Credit
+ * carries a load that gains on the whole through a spell of losses.
  */
-#define NEUTRAL_SHARE		0.2
-#define PULL				0.625
+#define FORGIVEN_PER_ARRIVAL	0.005
+#define FIRST_CREDIT			(BufferPoolActiveSize() / 32.0)
+#define MAX_CREDIT				(BufferPoolActiveSize() / 8.0)
+#define MAX_DEBT				(BufferPoolActiveSize() / 4.0)
 
 /*
- * Not every loss shows: one reader that falls out of the pool makes more misses,
- * and so ages its own ghosts.  So overdue pages must not stay where they gain
- * next to nothing.  The "waste" counts those that were evicted unused, less what
- * gains and time have excused.  While it is too high, searches lower the target.
+ * Rule 4 compares two moving averages of the hits per arrival, over so many
+ * arrivals.  The shorter one falls far enough well within the length of a
+ * trial.  A sample is capped, or one process that seldom misses would drown
+ * the others.
  */
-#define EXCUSED_PER_GAIN	64.0
-#define EXCUSED_PER_SEARCH	(1.0 / 64)
-#define TOLERATED_WASTE		0.125	/* of the pool */
-#define PER_SEARCH_IN_VAIN	(-0.125)
+#define RECENT_WINDOW			(BufferPoolActiveSize() / 12.0)
+#define USUAL_WINDOW			(BufferPoolActiveSize() * 2.5)
+#define MAX_HITS_PER_ARRIVAL	32
+#define FEWEST_HITS(usual)		(0.4 * (usual) + 0.05)
+
+/* A batch has so many changes, whatever the number of processes. */
+#define BATCH_SIZE				Min(Max(BufferPoolActiveSize() / 128, 16), 128)
+
+/* A process begins with shorter ones, so that it gets a grant soon. */
+#define FIRST_BATCH_SIZE		16
 
 /*
- * The overdue pages are all that a sudden change of load can find wanting, so
- * their share has a limit.  So has the target's lead over them, or what one load
- * has earned would let its pages become overdue under the next.
+ * The others cannot see the early evictions in a batch, so many processes could
+ * all spend the same allowance.  Instead each takes a "grant" out of it for its
+ * next batch, and gives back what it has not used.  A grant follows the last
+ * batch's use, so little lies idle.  To get started, a process may overdraw its
+ * grant a little while there is allowance.
+ *
+ * A grant expires once GRANT_LIFE more early evictions have been published.  So
+ * however many processes sleep on theirs, the valid ones add up to at most
+ * about twice that.
  */
-#define MAX_SHARE			0.375
-#define MAX_LEAD			0.1
+#define GRANT_LIFE				MAX_OVERDUE
+#define MAX_GRANT(used)			Min(2 * (used), BATCH_SIZE / 2)
+#define MAX_OVERDRAFT			8
 
-/* The shared target and waste count in these parts of a buffer. */
-#define PARTS				256.0
+BufferBalanceControl *BufferBalance = NULL;
+int64		BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
 
-/* A batch has so many changes, of which a miss makes two. */
-#define BATCH_SIZE(size)	Min(Max((size) / 128, 16), 128)
+static int	batch_size = FIRST_BATCH_SIZE;
+static int	pending_changes = 0;
+
+/* This process's count of hits, as of its last batch */
+static int64 hits_reported = 0;
+
+/* The early evictions that this batch has been granted */
+static int	grant = 0;
+
+/* The shared count of early evictions at which the grant expires */
+static int64 grant_expiry = 0;
+
+Size
+BufferBalanceShmemSize(void)
+{
+	return CACHELINEALIGN(sizeof(BufferBalanceControl));
+}
 
 void
-HotColdBalanceInit(HotCold *policy)
+BufferBalanceShmemInit(void)
 {
-	SpinLockInit(&policy->balance->lock);
-	pg_atomic_init_u64(&policy->balance->target, (uint64) (MAX_LEAD * policy->size * PARTS));
-	pg_atomic_init_u64(&policy->balance->waste, 0);
-	for (int i = 0; i < NUM_HOTCOLD_COUNTERS; i++)
-		pg_atomic_init_u64(&policy->balance->counts[i], 0);
+	bool		found;
+
+	BufferBalance = ShmemInitStruct("Buffer Split", sizeof(BufferBalanceControl), &found);
+	if (found)
+		return;
+
+	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
+		pg_atomic_init_u64(&BufferBalance->counts[i], 0);
+	pg_atomic_init_u64(&BufferBalance->early_limit, 0);
+	pg_atomic_init_u32(&BufferBalance->in_debt, false);
+	SpinLockInit(&BufferBalance->lock);
+	BufferBalance->allowance = 0;
+	BufferBalance->account = FIRST_CREDIT;
+	BufferBalance->recent_hits = 0;
+	BufferBalance->usual_hits = 0;
+	BufferBalance->usual_gains = 0;
 }
 
 static inline double
-exact_waste(const HotCold *policy)
+clamp(double value, double low, double high)
 {
-	double		waste = (int64) pg_atomic_read_u64(&policy->balance->waste) / PARTS;
-
-	return Max(Min(waste + policy->wasted, 2 * TOLERATED_WASTE * policy->size), 0);
+	return Max(Min(value, high), low);
 }
 
-void
-HotColdEarn(HotCold *policy, HotColdEvent event)
+/*
+ * Returns a count of buffers.  One whose page was dropped keeps its record
+ * until it is reused, which is before anybody searches.
+ */
+static inline int
+count_buffers(BufferBalanceCounter counter)
 {
-	switch (event)
-	{
-		case HOTCOLD_SEARCH:
-			if (exact_waste(policy) > TOLERATED_WASTE * policy->size)
-				policy->earned += PER_SEARCH_IN_VAIN;
-			else
-				policy->earned += PULL *
-					(NEUTRAL_SHARE - (double) HotColdBuffers(policy, HOTCOLD_OVERDUE) / policy->size);
-			policy->wasted -= EXCUSED_PER_SEARCH;
-			break;
-		case HOTCOLD_GAIN:
-			policy->earned += PER_GAIN;
-			policy->wasted -= EXCUSED_PER_GAIN;
-			break;
-		case HOTCOLD_LOSS:
-			policy->earned += PER_LOSS;
-			break;
-		case HOTCOLD_WRITE:
-			policy->earned += PER_WRITE;
-			break;
-		case HOTCOLD_WASTE:
-			policy->wasted += 1;
-			break;
-	}
-}
+	int64		count = BufferBalanceCount(counter);
 
-static inline double
-exact_target(const HotCold *policy)
-{
-	double		target = (int64) pg_atomic_read_u64(&policy->balance->target) / PARTS;
-	double		limit = HotColdBuffers(policy, HOTCOLD_OVERDUE) + MAX_LEAD * policy->size;
-
-	limit = Min(limit, MAX_SHARE * policy->size);
-	return Max(Min(target + policy->earned, limit), 0);
+	/* What others have pending can take it out of range. */
+	return (int) Max(Min(count, BufferPoolActiveSize()), 0);
 }
 
 int
-HotColdTarget(const HotCold *policy)
+BufferBalanceOverdue(void)
 {
-	return (int) exact_target(policy);
+	return count_buffers(BUFFER_OVERDUE_BUFFERS);
+}
+
+/* Rule 1 */
+int
+BufferBalanceOverdueLimit(void)
+{
+	return MAX_OVERDUE;
+}
+
+/* Rules 2 to 4 */
+bool
+BufferBalanceAllowsEarly(void)
+{
+	int64		limit = (int64) pg_atomic_read_u64(&BufferBalance->early_limit);
+	int64		used = BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+	int64		count = BufferBalanceCount(BUFFER_EARLY_EVICTIONS);
+	int			valid = count - used < grant_expiry ? grant : 0;
+
+	/* Rules 3 and 4 set the limit to zero, which suspends every grant. */
+	if (used < valid)
+		return limit > 0;
+	return used < valid + MAX_OVERDRAFT && count - valid < limit;
+}
+
+int
+BufferBalanceCold(void)
+{
+	return BufferPoolActiveSize() - count_buffers(BUFFER_HOT_BUFFERS);
 }
 
 /*
- * A page has come or gone.  The caller holds no spinlock.
+ * Returns how many buffers would be cold if as many were overdue as may be
+ * now.  This is for monitoring.
  */
-void
-HotColdChanged(HotCold *policy)
+int
+BufferBalanceTarget(void)
 {
-	int			batch_size = BATCH_SIZE(policy->size);
+	bool		stopped = pg_atomic_read_u64(&BufferBalance->early_limit) == 0;
 
-	/* All processes see the same room, so none may use much of it unseen. */
-	if (++policy->changes >= batch_size ||
-		abs(policy->pending[HOTCOLD_OVERDUE]) >= batch_size / 2)
-		HotColdFlush(policy);
+	return (int) clamp((double) BufferBalanceCold() + BufferBalanceOverdue() -
+					   (stopped ? 0 : MAX_OVERDUE), 0, BufferPoolActiveSize());
 }
 
 /*
- * Add this process's batch to the shared numbers.
+ * Call this after an eviction or an arrival, with no spinlock held.
  */
 void
-HotColdFlush(HotCold *policy)
+BufferBalanceChanged(void)
 {
-	HotColdBalance *balance = policy->balance;
+	if (++pending_changes >= batch_size)
+		BufferBalanceFlush();
+}
 
-	policy->changes = 0;
-	policy->gave_up = false;
-	if (pg_memory_is_all_zeros(policy->pending, sizeof(policy->pending)))
+/* Apply rules 2 to 4 to our batch, which is in the counts already. */
+static void
+judge_batch(BufferBalanceControl *balance, int64 hits)
+{
+	double		arrivals = BufferBalancePending[BUFFER_ARRIVALS];
+	double		gains = BufferBalancePending[BUFFER_GAINS];
+	double		losses = BufferBalancePending[BUFFER_LOSSES];
+	double		allowance;
+	uint64		limit = 0;
+
+	Assert(arrivals <= batch_size && BATCH_SIZE <= USUAL_WINDOW);
+
+	/* Processes can overdraw the allowance together, but losses cannot. */
+	allowance = balance->allowance + grant + ALLOWANCE_PER_GAIN * gains +
+		ALLOWANCE_PER_ARRIVAL(balance->usual_gains) * arrivals -
+		BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+	allowance = clamp(allowance + ALLOWANCE_PER_LOSS * losses,
+					  Min(allowance, 0), MAX_ALLOWANCE);
+	balance->usual_gains += (gains - balance->usual_gains * arrivals) / USUAL_WINDOW;
+
+	balance->account = clamp(balance->account + gains - losses +
+							 FORGIVEN_PER_ARRIVAL * arrivals, -MAX_DEBT, MAX_CREDIT);
+
+	if (arrivals > 0)
+	{
+		double		sample = Min(hits / arrivals, MAX_HITS_PER_ARRIVAL);
+
+		balance->recent_hits += (sample - balance->recent_hits) *
+			Min(arrivals / RECENT_WINDOW, 1);
+		balance->usual_hits += (sample - balance->usual_hits) * arrivals / USUAL_WINDOW;
+	}
+
+	/* A process sends an unfinished batch only when it exits or sleeps. */
+	grant = 0;
+	if (pending_changes >= batch_size)
+		grant = (int) clamp(allowance, 0, MAX_GRANT(BufferBalancePending[BUFFER_EARLY_EVICTIONS]));
+	grant_expiry = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) + GRANT_LIFE;
+	balance->allowance = allowance - grant;
+
+	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
+		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
+			(uint64) Max(balance->allowance, 0);
+	pg_atomic_write_u64(&balance->early_limit, limit);
+	if (BufferBalanceInDebt() != (balance->account < 0))
+		pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
+}
+
+/*
+ * Publish what this process has pending.
+ */
+void
+BufferBalanceFlush(void)
+{
+	int64		hits = pgBufferUsage.shared_blks_hit - hits_reported;
+
+	/* With nothing to report, there may still be a grant to give back. */
+	if (grant > 0 && pending_changes == 0)
+	{
+		SpinLockAcquire(&BufferBalance->lock);
+		BufferBalance->allowance += grant;
+		SpinLockRelease(&BufferBalance->lock);
+		grant = 0;
+	}
+
+	if (pg_memory_is_all_zeros(BufferBalancePending, sizeof(BufferBalancePending)))
 		return;
 
-	SpinLockAcquire(&balance->lock);
-	pg_atomic_write_u64(&balance->target, (uint64) (exact_target(policy) * PARTS));
-	pg_atomic_write_u64(&balance->waste, (uint64) (exact_waste(policy) * PARTS));
-	for (int i = 0; i < NUM_HOTCOLD_COUNTERS; i++)
+	SpinLockAcquire(&BufferBalance->lock);
+	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
 	{
-		if (policy->pending[i] != 0)
-			pg_atomic_write_u64(&balance->counts[i], HotColdCount(policy, i));
+		if (BufferBalancePending[i] != 0)
+			pg_atomic_write_u64(&BufferBalance->counts[i], BufferBalanceCount(i));
 	}
-	SpinLockRelease(&balance->lock);
+	judge_batch(BufferBalance, hits);
+	SpinLockRelease(&BufferBalance->lock);
 
-	memset(policy->pending, 0, sizeof(policy->pending));
-	policy->earned = policy->wasted = 0;
+	memset(BufferBalancePending, 0, sizeof(BufferBalancePending));
+	batch_size = Min(batch_size + pending_changes, BATCH_SIZE);
+	pending_changes = 0;
+	hits_reported += hits;
 }

@@ -5,6 +5,5 @@ backend_sources += files(
   'hotcold.c',
   'hotcold_balance.c',
   'hotcold_ghosts.c',
-  'hotcold_pool.c',
   'policies.c',
 )

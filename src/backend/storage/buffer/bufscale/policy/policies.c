@@ -32,9 +32,9 @@ const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES] = {
 		.page_evicted = BufferHotColdPageEvicted,
 		.page_moved = BufferHotColdPageMoved,
 		.buffer_retired = BufferHotColdBufferRetired,
-		.page_is_protected = BufferHotColdPageIsProtected,
-		.flush = BufferHotColdFlush,
-		.prefetch_page = BufferHotColdPrefetchPage,
+		.page_is_protected = BufferHotColdPageIsHot,
+		.flush = BufferBalanceFlush,
+		.prefetch_page = BufferGhostPrefetch,
 	},
 };
 
