@@ -110,25 +110,25 @@ bufscale_read_counters(void)
 		/* Requests for a huge page that the kernel refused */
 		{"huge_page_refusals", pg_atomic_read_u64(&BufferHuge->refusals)},
 		/* Buffers whose pages are not protected now */
-		{"cold_buffers", BufferBalanceCold()},
+		{"cold_buffers", BufferBalanceCold(BufferHotColdOfPool())},
 		/* The fewest that the policy allows now */
-		{"cold_target", BufferBalanceTarget()},
+		{"cold_target", BufferBalanceTarget(BufferHotColdOfPool())},
 		/* Evictions of pages that were not protected, and of those that were */
-		{"cold_evictions", BufferBalanceCount(BUFFER_COLD_EVICTIONS)},
-		{"hot_evictions", BufferBalanceCount(BUFFER_HOT_EVICTIONS)},
+		{"cold_evictions", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_COLD_EVICTIONS)},
+		{"hot_evictions", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_HOT_EVICTIONS)},
 		/* Pages that became protected, and that ceased to be */
-		{"promotions", BufferBalanceCount(BUFFER_PROMOTIONS)},
-		{"demotions", BufferBalanceCount(BUFFER_DEMOTIONS)},
+		{"promotions", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_PROMOTIONS)},
+		{"demotions", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_DEMOTIONS)},
 		/* Pages that came back soon after their eviction */
-		{"ghost_hits", BufferBalanceCount(BUFFER_GHOST_HITS)},
+		{"ghost_hits", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_GHOST_HITS)},
 		/* Pages in the pool now that the clock would have evicted */
-		{"overdue_buffers", BufferBalanceOverdue()},
+		{"overdue_buffers", BufferBalanceOverdue(BufferHotColdOfPool())},
 		/* Pages that were evicted sooner than by the clock */
-		{"early_evictions", BufferBalanceCount(BUFFER_EARLY_EVICTIONS)},
+		{"early_evictions", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_EARLY_EVICTIONS)},
 		/* Hits that the clock would have missed */
-		{"overdue_hits", BufferBalanceCount(BUFFER_GAINS)},
+		{"overdue_hits", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_GAINS)},
 		/* Misses that the clock would have hit */
-		{"early_misses", BufferBalanceCount(BUFFER_LOSSES)},
+		{"early_misses", BufferBalanceCount(BufferHotColdOfPool(), BUFFER_LOSSES)},
 		/* Victims that were taken from the background writer's queues */
 		{"fed_allocations", VictimQueuesCounts().taken},
 		/* Queued victims that the policy no longer wanted to evict */

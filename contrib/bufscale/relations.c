@@ -136,7 +136,7 @@ count_buffers(void)
 
 		counts->buffers++;
 		counts->dirty += (state & BM_DIRTY) != 0;
-		counts->hot += BufferRecords[buf_id].lives > 0;
+		counts->hot += BufferHotColdPageIsHot(buf_id);
 		counts->kept += BufferIsKept(buf_id);
 	}
 	return files;

@@ -64,7 +64,7 @@ extern void BufferModelsPlay(const BufferSampleBatch *batch, bool counted);
 extern void BufferModelHotColdCreate(BufferModel *model);
 extern int	BufferModelHotColdFindVictim(BufferModel *model);
 extern void BufferModelHotColdEvicted(BufferModel *model, int frame, uint32 page);
-extern bool BufferModelHotColdCameIn(BufferModel *model, int frame, uint32 page,
+extern void BufferModelHotColdCameIn(BufferModel *model, int frame, uint32 page,
 									 bool extending, double requests);
 
 #endif							/* BUFSCALE_ADVICE_MODELS_H */

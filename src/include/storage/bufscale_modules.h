@@ -57,10 +57,6 @@ extern void BufferKeepShmemInit(void);
 /* policy/ */
 extern Size BufferHotColdShmemSize(void);
 extern void BufferHotColdShmemInit(void);
-extern Size BufferBalanceShmemSize(void);
-extern void BufferBalanceShmemInit(void);
-extern Size BufferGhostShmemSize(void);
-extern void BufferGhostShmemInit(void);
 
 /* victim/ */
 extern Size BufferSearchShmemSize(void);

@@ -163,7 +163,7 @@ test_bufscale_class(PG_FUNCTION_ARGS)
 	};
 	int			buf_id = buf_id_of(PG_GETARG_INT32(0));
 
-	PG_RETURN_TEXT_P(cstring_to_text(names[BufferRecords[buf_id].bufclass]));
+	PG_RETURN_TEXT_P(cstring_to_text(names[BufferHotColdOfPool()->records[buf_id].bufclass]));
 }
 
 /* The shared count of arrivals, which changes once for each batch of misses */
@@ -171,7 +171,7 @@ PG_FUNCTION_INFO_V1(test_bufscale_published_arrivals);
 Datum
 test_bufscale_published_arrivals(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(pg_atomic_read_u64(&BufferBalance->counts[BUFFER_ARRIVALS]));
+	PG_RETURN_INT64(pg_atomic_read_u64(&BufferHotColdOfPool()->balance->counts[BUFFER_ARRIVALS]));
 }
 
 /* The lives of a buffer's page */
@@ -179,7 +179,7 @@ PG_FUNCTION_INFO_V1(test_bufscale_lives);
 Datum
 test_bufscale_lives(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT32(BufferRecords[buf_id_of(PG_GETARG_INT32(0))].lives);
+	PG_RETURN_INT32(BufferHotColdOfPool()->records[buf_id_of(PG_GETARG_INT32(0))].lives);
 }
 
 /* Make one file, or none if it is 0, the only one of this database to keep. */

@@ -53,8 +53,6 @@ static const BufscaleModule modules[] = {
 	{KeepSettingsShmemSize, KeepSettingsShmemInit},
 	{KeepChangesShmemSize, KeepChangesShmemInit},
 	{BufferHotColdShmemSize, BufferHotColdShmemInit},
-	{BufferBalanceShmemSize, BufferBalanceShmemInit},
-	{BufferGhostShmemSize, BufferGhostShmemInit},
 	{BufferSearchShmemSize, BufferSearchShmemInit},
 	{VictimQueuesShmemSize, VictimQueuesShmemInit},
 	{BufferResizeShmemSize, BufferResizeShmemInit},

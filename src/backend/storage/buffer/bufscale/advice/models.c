@@ -219,8 +219,7 @@ bring_in(BufferModelPage *page, int index, bool for_ring, bool extending)
 	model->misses += !extending;
 	model->counted_misses += !extending && counting;
 
-	if (BufferModelHotColdCameIn(model, frame, page->hash, extending, requests))
-		hit(&model->frames[frame], 1);
+	BufferModelHotColdCameIn(model, frame, page->hash, extending, requests);
 }
 
 static inline void

@@ -275,6 +275,10 @@ HugeSystemResidentBytes(char *start, Size size)
  * if the range is on one already.  Otherwise this process may have to compact
  * memory first, during which the others can use the range as ever.
  *
+ * For each small page that is in memory, the kernel visits every process that maps
+ * the segment.  With thousands of connections that costs far more than the copy.  It
+ * is the reason to collapse a range before its use.
+ *
  * The range must lie within one mapping.  If it does not, the kernel may
  * report success without doing anything.
  */

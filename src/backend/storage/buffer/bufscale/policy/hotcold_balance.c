@@ -3,7 +3,7 @@
  * hotcold_balance.c
  *	  How far the policy of hot and cold pages may depart from the clock.
  *
- * Each early eviction of hotcold.c is a bet.  A hit on an overdue page is a
+ * Each early eviction of hotcold_rules.c is a bet.  A hit on an overdue page is a
  * "gain", since the clock would have missed.  A miss of a page that the clock
  * would still have had is a "loss".  Bets are allowed only while all of these
  * hold:
@@ -37,16 +37,11 @@
  */
 #include "postgres.h"
 
-#include "executor/instrument.h"
-#include "miscadmin.h"
-#include "storage/bufscale_modules.h"
 #include "storage/bufscale_policy_hotcold.h"
-#include "storage/bufscale_registry.h"
-#include "storage/shmem.h"
 #include "utils/memutils.h"
 
-/* Rule 1 */
-#define MAX_OVERDUE				(BufferPoolActiveSize() / 5)
+/* Rule 1.  This and the later macros need a variable "policy". */
+#define MAX_OVERDUE				(policy->size / 5)
 
 /*
  * Rule 2 counts early evictions.  Gains come in bursts, so each arrival brings
@@ -57,16 +52,16 @@
 #define ALLOWANCE_PER_GAIN		6
 #define ALLOWANCE_PER_LOSS		(-5)
 #define ALLOWANCE_PER_ARRIVAL(usual)	Min(0.01 + 5 * (usual), 0.22)
-#define MAX_ALLOWANCE			(BufferPoolActiveSize() / 32.0)
+#define MAX_ALLOWANCE			(policy->size / 32.0)
 
 /*
  * Rule 3.  What is forgiven is what a hopeless load goes on losing.  Credit
  * carries a load that gains on the whole through a spell of losses.
  */
 #define FORGIVEN_PER_ARRIVAL	0.005
-#define FIRST_CREDIT			(BufferPoolActiveSize() / 32.0)
-#define MAX_CREDIT				(BufferPoolActiveSize() / 8.0)
-#define MAX_DEBT				(BufferPoolActiveSize() / 4.0)
+#define FIRST_CREDIT			(policy->size / 32.0)
+#define MAX_CREDIT				(policy->size / 8.0)
+#define MAX_DEBT				(policy->size / 4.0)
 
 /*
  * Rule 4 compares two moving averages of the hits per arrival, over so many
@@ -74,13 +69,13 @@
  * trial.  A sample is capped, or one process that seldom misses would drown
  * the others.
  */
-#define RECENT_WINDOW			(BufferPoolActiveSize() / 12.0)
-#define USUAL_WINDOW			(BufferPoolActiveSize() * 2.5)
+#define RECENT_WINDOW			(policy->size / 12.0)
+#define USUAL_WINDOW			Max(policy->size * 2.5, policy->batch_limit)
 #define MAX_HITS_PER_ARRIVAL	32
 #define FEWEST_HITS(usual)		(0.4 * (usual) + 0.05)
 
 /* A batch has so many changes, whatever the number of processes. */
-#define BATCH_SIZE				Min(Max(BufferPoolActiveSize() / 128, 16), 128)
+#define BATCH_SIZE(size)		Min(Max((size) / 128, 16), 128)
 
 /* A process begins with shorter ones, so that it gets a grant soon. */
 #define FIRST_BATCH_SIZE		16
@@ -97,49 +92,43 @@
  * about twice that.
  */
 #define GRANT_LIFE				MAX_OVERDUE
-#define MAX_GRANT(used)			Min(2 * (used), BATCH_SIZE / 2)
+#define MAX_GRANT(used)			Min(2 * (used), policy->batch_limit / 2)
 #define MAX_OVERDRAFT			8
 
-BufferBalanceControl *BufferBalance = NULL;
-int64		BufferBalancePending[NUM_BUFFER_BALANCE_COUNTERS];
-
-static int	batch_size = FIRST_BATCH_SIZE;
-static int	pending_changes = 0;
-
-/* This process's count of hits, as of its last batch */
-static int64 hits_reported = 0;
-
-/* The early evictions that this batch has been granted */
-static int	grant = 0;
-
-/* The shared count of early evictions at which the grant expires */
-static int64 grant_expiry = 0;
-
-Size
-BufferBalanceShmemSize(void)
+/* Begin a process's access.  The caller then sets the pointers and the size. */
+void
+BufferHotColdInit(BufferHotCold *policy)
 {
-	return CACHELINEALIGN(sizeof(BufferBalanceControl));
+	memset(policy, 0, sizeof(*policy));
+	policy->candidate = policy->taken_early = -1;
+	policy->batch_size = FIRST_BATCH_SIZE;
 }
 
+/*
+ * The pool now has so many buffers.  If it is a miniature of one of full_size,
+ * its batches are smaller in proportion.
+ */
 void
-BufferBalanceShmemInit(void)
+BufferBalanceSetSize(BufferHotCold *policy, int size, int64 full_size)
 {
-	bool		found;
+	policy->size = size;
+	policy->batch_limit = Max((int) (BATCH_SIZE(full_size) * size / full_size), 4);
+}
 
-	BufferBalance = ShmemInitStruct("Buffer Split", sizeof(BufferBalanceControl), &found);
-	if (found)
-		return;
-
+/* Set up the numbers that all processes share. */
+void
+BufferBalanceInit(BufferHotCold *policy)
+{
 	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
-		pg_atomic_init_u64(&BufferBalance->counts[i], 0);
-	pg_atomic_init_u64(&BufferBalance->early_limit, 0);
-	pg_atomic_init_u32(&BufferBalance->in_debt, false);
-	SpinLockInit(&BufferBalance->lock);
-	BufferBalance->allowance = 0;
-	BufferBalance->account = FIRST_CREDIT;
-	BufferBalance->recent_hits = 0;
-	BufferBalance->usual_hits = 0;
-	BufferBalance->usual_gains = 0;
+		pg_atomic_init_u64(&policy->balance->counts[i], 0);
+	pg_atomic_init_u64(&policy->balance->early_limit, 0);
+	pg_atomic_init_u32(&policy->balance->in_debt, false);
+	SpinLockInit(&policy->balance->lock);
+	policy->balance->allowance = 0;
+	policy->balance->account = FIRST_CREDIT;
+	policy->balance->recent_hits = 0;
+	policy->balance->usual_hits = 0;
+	policy->balance->usual_gains = 0;
 }
 
 static inline double
@@ -153,35 +142,35 @@ clamp(double value, double low, double high)
  * until it is reused, which is before anybody searches.
  */
 static inline int
-count_buffers(BufferBalanceCounter counter)
+count_buffers(BufferHotCold *policy, BufferBalanceCounter counter)
 {
-	int64		count = BufferBalanceCount(counter);
+	int64		count = BufferBalanceCount(policy, counter);
 
 	/* What others have pending can take it out of range. */
-	return (int) Max(Min(count, BufferPoolActiveSize()), 0);
+	return (int) Max(Min(count, policy->size), 0);
 }
 
 int
-BufferBalanceOverdue(void)
+BufferBalanceOverdue(BufferHotCold *policy)
 {
-	return count_buffers(BUFFER_OVERDUE_BUFFERS);
+	return count_buffers(policy, BUFFER_OVERDUE_BUFFERS);
 }
 
 /* Rule 1 */
 int
-BufferBalanceOverdueLimit(void)
+BufferBalanceOverdueLimit(BufferHotCold *policy)
 {
 	return MAX_OVERDUE;
 }
 
 /* Rules 2 to 4 */
 bool
-BufferBalanceAllowsEarly(void)
+BufferBalanceAllowsEarly(BufferHotCold *policy)
 {
-	int64		limit = (int64) pg_atomic_read_u64(&BufferBalance->early_limit);
-	int64		used = BufferBalancePending[BUFFER_EARLY_EVICTIONS];
-	int64		count = BufferBalanceCount(BUFFER_EARLY_EVICTIONS);
-	int			valid = count - used < grant_expiry ? grant : 0;
+	int64		limit = (int64) pg_atomic_read_u64(&policy->balance->early_limit);
+	int64		used = policy->pending[BUFFER_EARLY_EVICTIONS];
+	int64		count = BufferBalanceCount(policy, BUFFER_EARLY_EVICTIONS);
+	int			valid = count - used < policy->grant_expiry ? policy->grant : 0;
 
 	/* Rules 3 and 4 set the limit to zero, which suspends every grant. */
 	if (used < valid)
@@ -190,9 +179,9 @@ BufferBalanceAllowsEarly(void)
 }
 
 int
-BufferBalanceCold(void)
+BufferBalanceCold(BufferHotCold *policy)
 {
-	return BufferPoolActiveSize() - count_buffers(BUFFER_HOT_BUFFERS);
+	return policy->size - count_buffers(policy, BUFFER_HOT_BUFFERS);
 }
 
 /*
@@ -200,40 +189,41 @@ BufferBalanceCold(void)
  * now.  This is for monitoring.
  */
 int
-BufferBalanceTarget(void)
+BufferBalanceTarget(BufferHotCold *policy)
 {
-	bool		stopped = pg_atomic_read_u64(&BufferBalance->early_limit) == 0;
+	bool		stopped = pg_atomic_read_u64(&policy->balance->early_limit) == 0;
 
-	return (int) clamp((double) BufferBalanceCold() + BufferBalanceOverdue() -
-					   (stopped ? 0 : MAX_OVERDUE), 0, BufferPoolActiveSize());
+	return (int) clamp((double) BufferBalanceCold(policy) + BufferBalanceOverdue(policy) -
+					   (stopped ? 0 : MAX_OVERDUE), 0, policy->size);
 }
 
 /*
  * Call this after an eviction or an arrival, with no spinlock held.
  */
 void
-BufferBalanceChanged(void)
+BufferBalanceChanged(BufferHotCold *policy)
 {
-	if (++pending_changes >= batch_size)
-		BufferBalanceFlush();
+	if (++policy->pending_changes >= policy->batch_size)
+		BufferBalanceFlush(policy);
 }
 
 /* Apply rules 2 to 4 to our batch, which is in the counts already. */
 static void
-judge_batch(BufferBalanceControl *balance, int64 hits)
+judge_batch(BufferHotCold *policy, int64 hits)
 {
-	double		arrivals = BufferBalancePending[BUFFER_ARRIVALS];
-	double		gains = BufferBalancePending[BUFFER_GAINS];
-	double		losses = BufferBalancePending[BUFFER_LOSSES];
+	BufferBalanceControl *balance = policy->balance;
+	double		arrivals = policy->pending[BUFFER_ARRIVALS];
+	double		gains = policy->pending[BUFFER_GAINS];
+	double		losses = policy->pending[BUFFER_LOSSES];
 	double		allowance;
 	uint64		limit = 0;
 
-	Assert(arrivals <= batch_size && BATCH_SIZE <= USUAL_WINDOW);
+	Assert(arrivals <= policy->batch_size);
 
 	/* Processes can overdraw the allowance together, but losses cannot. */
-	allowance = balance->allowance + grant + ALLOWANCE_PER_GAIN * gains +
+	allowance = balance->allowance + policy->grant + ALLOWANCE_PER_GAIN * gains +
 		ALLOWANCE_PER_ARRIVAL(balance->usual_gains) * arrivals -
-		BufferBalancePending[BUFFER_EARLY_EVICTIONS];
+		policy->pending[BUFFER_EARLY_EVICTIONS];
 	allowance = clamp(allowance + ALLOWANCE_PER_LOSS * losses,
 					  Min(allowance, 0), MAX_ALLOWANCE);
 	balance->usual_gains += (gains - balance->usual_gains * arrivals) / USUAL_WINDOW;
@@ -251,17 +241,19 @@ judge_batch(BufferBalanceControl *balance, int64 hits)
 	}
 
 	/* A process sends an unfinished batch only when it exits or sleeps. */
-	grant = 0;
-	if (pending_changes >= batch_size)
-		grant = (int) clamp(allowance, 0, MAX_GRANT(BufferBalancePending[BUFFER_EARLY_EVICTIONS]));
-	grant_expiry = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) + GRANT_LIFE;
-	balance->allowance = allowance - grant;
+	policy->grant = 0;
+	if (policy->pending_changes >= policy->batch_size)
+		policy->grant = (int) clamp(allowance, 0,
+									MAX_GRANT(policy->pending[BUFFER_EARLY_EVICTIONS]));
+	policy->grant_expiry = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
+		GRANT_LIFE;
+	balance->allowance = allowance - policy->grant;
 
 	if (balance->account >= 0 && balance->recent_hits >= FEWEST_HITS(balance->usual_hits))
 		limit = pg_atomic_read_u64(&balance->counts[BUFFER_EARLY_EVICTIONS]) +
 			(uint64) Max(balance->allowance, 0);
 	pg_atomic_write_u64(&balance->early_limit, limit);
-	if (BufferBalanceInDebt() != (balance->account < 0))
+	if (BufferBalanceInDebt(policy) != (balance->account < 0))
 		pg_atomic_write_u32(&balance->in_debt, balance->account < 0);
 }
 
@@ -269,33 +261,33 @@ judge_batch(BufferBalanceControl *balance, int64 hits)
  * Publish what this process has pending.
  */
 void
-BufferBalanceFlush(void)
+BufferBalanceFlush(BufferHotCold *policy)
 {
-	int64		hits = pgBufferUsage.shared_blks_hit - hits_reported;
+	int64		hits = *policy->hits - policy->hits_reported;
 
 	/* With nothing to report, there may still be a grant to give back. */
-	if (grant > 0 && pending_changes == 0)
+	if (policy->grant > 0 && policy->pending_changes == 0)
 	{
-		SpinLockAcquire(&BufferBalance->lock);
-		BufferBalance->allowance += grant;
-		SpinLockRelease(&BufferBalance->lock);
-		grant = 0;
+		SpinLockAcquire(&policy->balance->lock);
+		policy->balance->allowance += policy->grant;
+		SpinLockRelease(&policy->balance->lock);
+		policy->grant = 0;
 	}
 
-	if (pg_memory_is_all_zeros(BufferBalancePending, sizeof(BufferBalancePending)))
+	if (pg_memory_is_all_zeros(policy->pending, sizeof(policy->pending)))
 		return;
 
-	SpinLockAcquire(&BufferBalance->lock);
+	SpinLockAcquire(&policy->balance->lock);
 	for (int i = 0; i < NUM_BUFFER_BALANCE_COUNTERS; i++)
 	{
-		if (BufferBalancePending[i] != 0)
-			pg_atomic_write_u64(&BufferBalance->counts[i], BufferBalanceCount(i));
+		if (policy->pending[i] != 0)
+			pg_atomic_write_u64(&policy->balance->counts[i], BufferBalanceCount(policy, i));
 	}
-	judge_batch(BufferBalance, hits);
-	SpinLockRelease(&BufferBalance->lock);
+	judge_batch(policy, hits);
+	SpinLockRelease(&policy->balance->lock);
 
-	memset(BufferBalancePending, 0, sizeof(BufferBalancePending));
-	batch_size = Min(batch_size + pending_changes, BATCH_SIZE);
-	pending_changes = 0;
-	hits_reported += hits;
+	memset(policy->pending, 0, sizeof(policy->pending));
+	policy->batch_size = Min(policy->batch_size + policy->pending_changes, policy->batch_limit);
+	policy->pending_changes = 0;
+	policy->hits_reported += hits;
 }

@@ -3,7 +3,7 @@
  * hotcold_ghosts.c
  *	  A lossy record of the pages that were evicted lately.
  *
- * hotcold.c asks here whether a page that it has to read was evicted too
+ * hotcold_rules.c asks here whether a page that it has to read was evicted too
  * soon.  Time is measured in evictions, which hotcold_balance.c counts.
  *
  * Nothing but the choice of victims depends on the answer, so there is no lock
@@ -21,14 +21,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "port/pg_prefetch.h"
-#include "storage/bufscale_modules.h"
-#include "storage/bufscale_numa.h"
 #include "storage/bufscale_policy_hotcold.h"
-#include "storage/bufscale_registry.h"
-#include "storage/shmem.h"
-#include "utils/memutils.h"
 
 /* An epoch lasts for this part of a poolful of evictions. */
 #define EPOCHS_PER_POOL	128
@@ -36,81 +29,42 @@
 /* A ghost may seem to come from this far in the future. */
 #define FUTURE_EPOCHS	16
 
+/*
+ * A word of a BufferGhostPlace is zero if there is no ghost, and otherwise:
+ *
+ *	 31                       10 9        0
+ *	| low 22 bits of the hash   |  epoch   |
+ */
 #define EPOCH_BITS	10
 #define EPOCH_MASK	((1 << EPOCH_BITS) - 1)
 
-/*
- * A page's hash leads to one place, which has a word for each kind:
- *
- *	 31                       10 9        0
- *	| low 22 bits of the hash   |  epoch   |		or zero, if there is none
- */
-typedef struct BufferGhostPlace
-{
-	pg_atomic_uint32 words[NUM_BUFFER_GHOST_KINDS];
-} BufferGhostPlace;
-
-static BufferGhostPlace *BufferGhosts = NULL;
-
-/* With more places than active buffers, ghosts would outlive their epochs. */
-static inline BufferGhostPlace *
-BufferGhostPlaceOf(uint32 hashcode)
-{
-	return &BufferGhosts[((uint64) hashcode * BufferPoolActiveSize()) >> 32];
-}
-
-/* With fewer places, too many losses would go unnoticed. */
-static uint32
-place_count(void)
-{
-	return NBuffers;
-}
-
-Size
-BufferGhostShmemSize(void)
-{
-	return CACHELINEALIGN(mul_size(place_count(), sizeof(BufferGhostPlace)));
-}
-
-void
-BufferGhostShmemInit(void)
-{
-	bool		found;
-
-	BufferGhosts = ShmemInitStruct("Buffer Ghosts", BufferGhostShmemSize(), &found);
-	BufferNumaInterleave(BufferGhosts, BufferGhostShmemSize());
-
-	/* New shared memory is zero, which means that there are no ghosts. */
-	Assert(found || pg_memory_is_all_zeros(BufferGhosts, BufferGhostShmemSize()));
-}
-
 static inline int
-epoch_length(void)
+epoch_length(BufferHotCold *policy)
 {
-	return Max(BufferPoolActiveSize() / EPOCHS_PER_POOL, 1);
+	return Max(policy->size / EPOCHS_PER_POOL, 1);
 }
 
 static inline uint32
-current_epoch(BufferGhostKind kind)
+current_epoch(BufferHotCold *policy, BufferGhostKind kind)
 {
 	uint64		evictions;
 
 	if (kind == BUFFER_GHOST_EARLY)
-		evictions = BufferBalanceCount(BUFFER_EARLY_EVICTIONS);
+		evictions = BufferBalanceCount(policy, BUFFER_EARLY_EVICTIONS);
 	else
-		evictions = BufferBalanceCount(BUFFER_COLD_EVICTIONS) +
-			BufferBalanceCount(BUFFER_HOT_EVICTIONS);
-	return (uint32) (evictions / epoch_length());
+		evictions = BufferBalanceCount(policy, BUFFER_COLD_EVICTIONS) +
+			BufferBalanceCount(policy, BUFFER_HOT_EVICTIONS);
+	return (uint32) (evictions / epoch_length(policy));
 }
 
 /*
  * Note that a page has been evicted.
  */
 void
-BufferGhostLeave(uint32 hashcode, BufferGhostKind kind)
+BufferGhostLeave(BufferHotCold *policy, uint32 hashcode, BufferGhostKind kind)
 {
-	pg_atomic_write_u32(&BufferGhostPlaceOf(hashcode)->words[kind],
-						hashcode << EPOCH_BITS | (current_epoch(kind) & EPOCH_MASK));
+	pg_atomic_write_u32(&BufferGhostPlaceOf(policy, hashcode)->words[kind],
+						hashcode << EPOCH_BITS | (current_epoch(policy, kind) & EPOCH_MASK));
 }
 
 /*
@@ -118,9 +72,9 @@ BufferGhostLeave(uint32 hashcode, BufferGhostKind kind)
  * evictions.
  */
 bool
-BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age)
+BufferGhostTake(BufferHotCold *policy, uint32 hashcode, BufferGhostKind kind, int max_age)
 {
-	pg_atomic_uint32 *place = &BufferGhostPlaceOf(hashcode)->words[kind];
+	pg_atomic_uint32 *place = &BufferGhostPlaceOf(policy, hashcode)->words[kind];
 	uint32		word = pg_atomic_read_u32(place);
 	int			epochs;
 
@@ -130,12 +84,7 @@ BufferGhostTake(uint32 hashcode, BufferGhostKind kind, int max_age)
 	pg_atomic_write_u32(place, 0);
 
 	/* The evicting process may have counted a batch further than we have. */
-	epochs = (int) ((current_epoch(kind) + FUTURE_EPOCHS - word) & EPOCH_MASK) - FUTURE_EPOCHS;
-	return epochs <= max_age / epoch_length();
-}
-
-void
-BufferGhostPrefetch(uint32 hashcode)
-{
-	pg_prefetch_line(BufferGhostPlaceOf(hashcode));
+	epochs = (int) ((current_epoch(policy, kind) + FUTURE_EPOCHS - word) & EPOCH_MASK) -
+		FUTURE_EPOCHS;
+	return epochs <= max_age / epoch_length(policy);
 }

@@ -33,8 +33,8 @@ const BufferPolicy BufferPolicies[NUM_BUFFER_POLICIES] = {
 		.page_moved = BufferHotColdPageMoved,
 		.buffer_retired = BufferHotColdBufferRetired,
 		.page_is_protected = BufferHotColdPageIsHot,
-		.flush = BufferBalanceFlush,
-		.prefetch_page = BufferGhostPrefetch,
+		.flush = BufferHotColdFlush,
+		.prefetch_page = BufferHotColdPrefetchPage,
 	},
 };
 
