@@ -20,6 +20,7 @@ README = (REPO / BUFFER / "README.bufscale").read_text()
 MAP = README.partition("\nLayers\n")[2].partition("\nA Hit and a Miss\n")[0]
 LAYERS = ["top", *re.findall(r"(?m)^    (\w+)/ ", MAP)]  # from the highest
 SHARED = {"bufscale_prefetch_scan.h"}  # for access methods, in spite of its long name
+INCLUDED = {"policy/hotcold_rules.c"}  # other files include these, so they have no object
 
 
 def layer_of(name):
@@ -120,9 +121,10 @@ class Layers(unittest.TestCase):
             return process.output(["nm", "--extern-only", "--just-symbols", which,
                                    (objects / name).with_suffix(".o")]).split()
 
-        home = {symbol: name for name in sources() for symbol in symbols(name, "--defined-only")}
+        compiled = set(sources()) - INCLUDED
+        home = {symbol: name for name in compiled for symbol in symbols(name, "--defined-only")}
         uses = {name: {home[symbol] for symbol in symbols(name, "--undefined-only")
-                       if symbol in home} for name in sources()}
+                       if symbol in home} for name in compiled}
         self.assertIn("policy/clock.c", uses["policy/policies.c"])
         self.assertEqual(faults(uses), [])
 
