@@ -10,4 +10,6 @@ OBJS += models.o
 OBJS += sample_queue.o
 OBJS += sampling.o
 
+model_hotcold.o: model_hotcold.c $(srcdir)/../policy/hotcold_rules.c
+
 include $(top_srcdir)/src/backend/common.mk

@@ -44,6 +44,7 @@ BufferModelHotColdCreate(BufferModel *model)
 	policy->trials = palloc0_array(pg_atomic_uint32, model->nframes);
 	policy->hits = &state->hits;
 	BufferBalanceSetSize(policy, model->nframes, model->buffers);
+	policy->batch_size = Min(policy->batch_size, policy->batch_limit);
 	BufferBalanceInit(policy);
 
 	for (int hand = 0; hand < NUM_BUFFER_HANDS; hand++)
@@ -123,7 +124,13 @@ int
 BufferModelHotColdFindVictim(BufferModel *model)
 {
 	BufferSearch search = {0};
-	int			frame = find_victim(&model->hotcold->policy, &search);
+	BufferClaim *main_hand = &model->hotcold->hands[BUFFER_MAIN_HAND];
+	int			frame;
+
+	/* As in the pool, all policies share the main hand. */
+	main_hand->next = model->hand;
+	frame = find_victim(&model->hotcold->policy, &search);
+	model->hand = main_hand->next;
 
 	Assert(model->nfree == 0 && frame >= 0);
 	return frame;

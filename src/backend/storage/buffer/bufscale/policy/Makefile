@@ -10,4 +10,6 @@ OBJS += hotcold_balance.o
 OBJS += hotcold_ghosts.o
 OBJS += policies.o
 
+hotcold.o: hotcold.c hotcold_rules.c
+
 include $(top_srcdir)/src/backend/common.mk

@@ -56,6 +56,7 @@ BufferHotColdShmemInit(void)
 
 	policy->ghosts = ShmemInitStruct("Buffer Ghosts", NBuffers * sizeof(BufferGhostPlace), &found);
 	BufferNumaInterleave(policy->ghosts, NBuffers * sizeof(BufferGhostPlace));
+	Assert(found || pg_memory_is_all_zeros(policy->ghosts, NBuffers * sizeof(BufferGhostPlace)));
 	policy->hits = &pgBufferUsage.shared_blks_hit;
 
 	policy->balance = ShmemInitStruct("Buffer Split", sizeof(BufferBalanceControl), &found);
@@ -178,7 +179,7 @@ BufferHotColdFlush(void)
 void
 BufferHotColdPrefetchPage(uint32 hashcode)
 {
-	pg_prefetch_line(BufferGhostPlaceOf(&pool_policy, hashcode));
+	pg_prefetch_line(BufferGhostPlaceOf(BufferHotColdOfPool(), hashcode));
 }
 
 /*
