@@ -34,7 +34,7 @@ def sides_of(line):
 class Flags(unittest.TestCase):
     def test_the_default_is_every_load_but_no_trace(self):
         parts = [case.part for case in cases("")]
-        self.assertEqual(parts, ["synthetic"] * 116 + ["search"] + ["sql"] * 5 + ["writes"] * 3)
+        self.assertEqual(parts, ["synthetic"] * 128 + ["search"] + ["sql"] * 5 + ["writes"] * 3)
 
     def test_each_trace_has_its_own_pools(self):
         chosen = cases("--part traces --trace x/a.lis:256,512 b.trace --trace-pools 128")
