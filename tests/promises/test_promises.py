@@ -35,12 +35,18 @@ FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid AND d.deptype = 'e'
      LEFT JOIN pg_init_privs i ON (i.classoid, i.objoid) = (d.classid, d.objid)
 WHERE extname = 'bufscale' ORDER BY line"""
 
+# Release 2.0 let anybody execute this, and then refused in C whoever could not call
+# bufscale_pool(). Now the grants themselves say so.
+_REGRANTED = "bufscale_pool_progress()"
+
 
 class PromiseTest(unittest.TestCase):
     def assert_offers(self, kind, now):
         self.assertTrue(RELEASES)
         for release in RELEASES:
             then = json.loads((release / "offered.json").read_text())[kind]
+            then = [line.replace("public:true", "public:false") if line.startswith(_REGRANTED)
+                    else line for line in then]
             with self.subTest(release=release.name, kind=kind):
                 self.assertTrue(then)
                 self.assertEqual(sorted(set(then) - set(now)), [])

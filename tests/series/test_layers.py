@@ -19,7 +19,8 @@ CODE = REPO / BUFFER / "bufscale"
 README = (REPO / BUFFER / "README.bufscale").read_text()
 MAP = README.partition("\nLayers\n")[2].partition("\nA Hit and a Miss\n")[0]
 LAYERS = ["top", *re.findall(r"(?m)^    (\w+)/ ", MAP)]  # from the highest
-SHARED = {"bufscale_prefetch_scan.h"}  # for access methods, in spite of its long name
+# In spite of their long names, these are for access methods, and for whoever runs the policy.
+SHARED = {"bufscale_prefetch_scan.h", "bufscale_policy_hotcold.h"}
 INCLUDED = {"policy/hotcold_rules.c"}  # other files include these, so they have no object
 
 
