@@ -51,11 +51,10 @@
  * Records are kept up under bufscale.replacement = clock as well, so processes
  * need not agree on the setting.
  *
- * These rules do not know how a pool keeps its buffers and moves its hands.  A
- * file that runs them includes this one and defines the functions under THE
- * POOL'S PART, so a miss pays for no indirect call.  hotcold.c does that for the
- * shared pool.
- * advice/model_hotcold.c does it for a model.
+ * These rules do not know how a pool keeps its buffers and moves its hands.  To
+ * run them on the shared pool, hotcold.c includes this file and defines the
+ * functions under THE POOL'S PART.  So a miss pays for no indirect call.
+ * advice/model_hotcold.c does the same for a model.
  *
  * Copyright (c) 2026, the bufscale contributors
  *
