@@ -22,8 +22,12 @@ our @EXPORT = qw(
 # pages.  "churned" has redirected and dead line pointers besides.
 sub start_prefetch_node
 {
+	# Partitions fill side by side, so with several, a table's neighbouring pages
+	# could collide in test_bufscale_recent_blocks().
 	my $node = start_node(
-		"shared_buffers = 128MB\nmax_parallel_workers_per_gather = 0");
+		"shared_buffers = 128MB
+		 bufscale.partitions = 1
+		 max_parallel_workers_per_gather = 0");
 
 	sql($node, q{
 		CREATE TABLE t (id int, scattered int, pad text);
