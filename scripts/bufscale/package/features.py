@@ -43,7 +43,7 @@ _FEATURES = (
     _Feature("--enable-dtrace", "systemtap-sdt-dev"),
     _Feature("--enable-nls", "gettext"),
 )
-_OTHER_FLAGS = ("--with-system-tzdata=/usr/share/zoneinfo",
+_OTHER_FLAGS = ("--enable-debug", "--with-system-tzdata=/usr/share/zoneinfo",
                 "--sysconfdir=/etc/postgresql-common",  # pg_service.conf and krb5.keytab
                 "CPPFLAGS=-D_FORTIFY_SOURCE=2", "LDFLAGS=-Wl,-z,relro,-z,now")
 _PATCHES = ("socket-directory.patch", "distribution-files.patch")
