@@ -49,6 +49,15 @@ class Flags(unittest.TestCase):
             self.assertNotEqual(done.returncode, 0)
             self.assertIn(message, done.stderr)
 
+    def test_a_standby_cannot_write(self):
+        done = dry_run("--standby", "--workload=select1,read-mostly", "--scale=1")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("workload read-mostly writes, which a standby cannot", done.stderr)
+
+    def test_the_default_has_little_data_and_yet_a_usual_pool(self):
+        self.assertRegex(dry_run().stderr, "409MB pool.*\n.*128MB pool")
+        self.assertRegex(dry_run("--scale=10").stderr, "204MB pool.*\n.*12MB pool")
+
     def test_another_cpu_is_refused(self):
         with mock.patch("platform.machine", return_value="aarch64"):
             self.assertRaisesRegex(Failure, "this is aarch64.*any x86-64", tracing.check_platform)
@@ -64,6 +73,12 @@ class Figures(unittest.TestCase):
         summary = tables.summarise(count("stock", ProcArray=5, BufferMapping=2))
         self.assertEqual(summary.bound_tps, [1e6, 8e6])
         self.assertEqual(summary.busiest_of_buffer_manager.name, "BufferMapping")
+
+    def test_one_side_alone_makes_a_report(self):
+        alone = [count("stock", ProcArray=5, BufferMapping=2)]
+        said, = tables.conclusion([tables.summarise(alone[0])])
+        self.assertRegex(said, r"5.00 .*ProcArray\) on stock\. .*2.00 .*Mapping\) on stock\.$")
+        self.assertEqual([len(table.rows) for table in tables.tables(alone, 6, [])], [2, 3])
 
     def test_each_step_of_a_ladder_is_held_against_the_last(self):
         made = tables.tables([count("stock", A=4, B=1), count("upto1", A=4.1), count("upto2", A=4),

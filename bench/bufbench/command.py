@@ -122,11 +122,11 @@ class Run(contextlib.ExitStack):
                 results.save(self.file, self.record, indent=None)  # indenting is slow
 
     def finish(self, summary: object, tables: Sequence[report.Table],
-               conclusion: Sequence[str] = ()) -> None:
+               conclusion: Sequence[str] = (), remarks: Sequence[str] = ()) -> None:
         """The file keeps the report too, so that `bench/run.sh report` can draw it again."""
         self.record["summary"] = summary
         self.record["report"] = made = report.Report(
-            list(conclusion), list(machine.disturbed(self.record["other_cpus"])), list(tables),
-            report.circumstances(results.shareable(self.record), self._name))
+            list(conclusion), [*remarks, *machine.disturbed(self.record["other_cpus"])],
+            list(tables), report.circumstances(results.shareable(self.record), self._name))
         results.save(self.file, self.record)
         report.publish(self.file, made)

@@ -28,7 +28,8 @@ def _cpus(text: str) -> list[int]:
     return sorted(chosen)
 
 
-def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str) -> None:
+def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str,
+              scale: str = "100, or 25 for a ladder") -> None:
     """The flags that say what to run, and on which builds. The texts give a command's defaults."""
     add, switch = flags.add, flags.add_argument
     add("--dump", Path, "FILE", "your data, in any format of pg_dump or pg_dumpall")
@@ -45,7 +46,7 @@ def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str) -> 
     switch("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.args")),
            help="the workloads of read-ahead, or the set-up of a proposal on pgsql-hackers; "
            "other flags override it")
-    add("--scale", options.SCALE, "N", "pgbench's, 15MB each: 100, or 25 for a ladder")
+    add("--scale", options.SCALE, "N", f"pgbench's, 15MB each: {scale}")
     add("--clients", ListOf(OneOf(("sweep",), Whole(1, 100_000))), "LIST",
         f"{clients}; a sweep goes from 1 to 8 for each CPU")
     add("--pool", ListOf(OneOf(("large", "small"), Size(1))), "LIST",

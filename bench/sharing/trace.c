@@ -13,6 +13,7 @@
  * The pages in the pool are left writable, since the kernel reads into them.
  * At exit the counts go to the file sharing/PID in the data directory, as
  * pairs of 64-bit numbers: a line's offset in the segment, and its writes.
+ * The file sharing.commits gets a line with the three figures of "seen".
  *
  * This needs Linux on x86-64, and no change to the server.
  */
@@ -24,6 +25,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "access/transam.h"
+#include "access/xact.h"
 #include "bufsharing.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -31,6 +34,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
+#include "utils/pgstat_internal.h"
 #include "utils/wait_event.h"
 
 PG_MODULE_MAGIC;
@@ -48,6 +52,7 @@ static bool trace_new_processes = false;
 static char *segment_start;
 static char *segment_end;
 static Size pool_size;
+static Size statistics_size;
 
 /* There is a count for each line outside the pool; NULL until we trace. */
 static uint32 *counts = NULL;
@@ -61,6 +66,17 @@ static bool all_open = false;
 
 /* The signals that were blocked before step 1 */
 static uint64 saved_mask;
+
+/*
+ * Whether a backend can use its last snapshot again depends on what the others
+ * did meanwhile, and so on how they took turns.  This is a record of that.
+ */
+static struct
+{
+	uint64		gaps;			/* between the ends of our transactions */
+	uint64		commits;		/* of writers in those gaps, aborts included */
+	uint64		gaps_with_commits;
+}			seen;
 
 /* A count with a gap in it would mislead, so take the server down instead. */
 static void
@@ -121,6 +137,20 @@ count_write(const char *address, greg_t instruction)
 	last_instruction = instruction;
 }
 
+/*
+ * Between transactions, a backend reports its statistics at most once a second.
+ * Tracing fits so few transactions into a second that the reports would seem a
+ * thousand times as common as they are.
+ */
+static bool
+is_periodic_report(const char *address)
+{
+	const char *start = (const char *) pgStatLocal.shmem;
+
+	return address >= start && address < start + statistics_size &&
+		!IsTransactionOrTransactionBlock();
+}
+
 /* Step 1.  It runs twice for a write that straddles two pages. */
 static void
 on_fault(int signo, siginfo_t * info, void *argument)
@@ -137,7 +167,7 @@ on_fault(int signo, siginfo_t * info, void *argument)
 		return;
 	}
 
-	if (trace_new_processes || !proc_exit_inprogress)
+	if (trace_new_processes || !(proc_exit_inprogress || is_periodic_report(address)))
 		count_write(address, context->uc_mcontext.gregs[REG_RIP]);
 
 	/* The server's signal handlers write too, so they wait until step 3. */
@@ -180,6 +210,37 @@ on_step(int signo, siginfo_t * info, void *argument)
 	open_start = NULL;
 	memcpy(&context->uc_sigmask, &saved_mask, sizeof(saved_mask));
 	context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+}
+
+static void
+count_commits(XactEvent event, void *argument)
+{
+	static uint64 last = 0;		/* the server counts from 1 */
+	uint64		now = TransamVariables->xactCompletionCount;
+
+	if ((event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT) ||
+		counts == NULL || proc_exit_inprogress)
+		return;
+
+	if (last != 0)
+	{
+		seen.gaps++;
+		seen.commits += now - last;
+		seen.gaps_with_commits += now != last;
+	}
+	last = now;
+}
+
+static void
+save_commits(void)
+{
+	const char *path = "sharing.commits";
+	FILE	   *file = fopen(path, "a");
+
+	check(file != NULL, path);
+	fprintf(file, UINT64_FORMAT " " UINT64_FORMAT " " UINT64_FORMAT "\n",
+			seen.gaps, seen.commits, seen.gaps_with_commits);
+	check(fclose(file) == 0, path);
 }
 
 static Size
@@ -227,10 +288,12 @@ start_tracing(void)
 	segment_start = segment_edge(-1);
 	segment_end = segment_edge(1);
 	pool_size = (Size) NBuffers * BLCKSZ;
+	statistics_size = StatsShmemSize();
 	counts = mmap(NULL, line_count() * sizeof(*counts), PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	check(counts != MAP_FAILED, "mmap");
 	atexit(save_counts);
+	atexit(save_commits);
 	handle(SIGSEGV, on_fault);
 	handle(SIGTRAP, on_step);
 	protect_segment(PROT_READ);
@@ -260,5 +323,6 @@ _PG_init(void)
 	DefineCustomBoolVariable("bufsharing.new_processes", "Traces processes from their start.",
 							 NULL, &trace_new_processes, false, PGC_SIGHUP, 0,
 							 NULL, NULL, NULL);
+	RegisterXactCallback(count_commits, NULL);
 	pthread_atfork(NULL, NULL, after_fork);
 }

@@ -49,11 +49,21 @@ def _named(line: Line | None) -> str:
 def conclusion(summaries: Sequence[Summary]) -> list[str]:
     said = []
     for case, group in itertools.groupby(summaries, lambda one: one.case):
-        first, *_, last = group
-        said.append(f"In {label(case)}, the buffer manager's most contended CPU cache line gets "
-                    f"{_named(last.busiest_of_buffer_manager)} on {last.side}, and "
-                    f"{_named(first.busiest_of_buffer_manager)} on {first.side}.")
+        first, *others = group
+        ends = [*others[-1:], first]  # an interrupted run may have only one side
+        anywhere = ", and ".join(f"{_named(one.busiest)} on {one.side}" for one in ends)
+        ours = ", and ".join(f"{_named(one.busiest_of_buffer_manager)} on {one.side}"
+                             for one in ends)
+        said.append(f"In {label(case)}, the most contended CPU cache line gets {anywhere}."
+                    + f" That of the buffer manager gets {ours}." * (ours != anywhere))
     return said
+
+
+def remarks(counts: Sequence[Count], planned: int) -> Iterator[str]:
+    if len(counts) < planned:
+        yield f"warning: the run is unfinished: it has {len(counts)} of its {planned} counts."
+    if all(count.standby for count in counts):
+        yield "The servers were hot standbys, and replayed nothing meanwhile."
 
 
 def _bounds(counts: Sequence[Count]) -> Table:
@@ -68,8 +78,21 @@ def _bounds(counts: Sequence[Count]) -> Table:
         "and writes to the line are per transaction. If each write has to fetch the line from "
         "another core, which takes from {1} to {0} ns, throughput cannot pass the tps limit, "
         "however many cores there are. That limit is calculated, not measured. Background "
-        "processes, the contents of pages and dynamic shared memory are not traced."
+        "processes, the contents of pages, dynamic shared memory and the statistics that a backend "
+        "reports once a second are not counted."
     ).format(*MOVE_NS))
+
+
+def _commits(counts: Sequence[Count]) -> Table:
+    rows = [["case", "side", "transactions that write", "commits in a gap", "gaps with a commit"]]
+    rows += [[label(one.case), one.side, f"{one.commits.mean / one.case.clients:.2%}",
+              _writes(one.commits.mean), f"{one.commits.share:.1%}"] for one in counts]
+    return Table("Commits that a backend saw", rows, (
+        "A gap runs from the end of a backend's transaction to the end of its next. After a gap "
+        "in which any transaction that wrote has ended, the backend needs a new snapshot. So the "
+        "counts depend on the commits in a gap, which are the clients times the share of "
+        "transactions that write. That share is given as the traced backends saw it. On one CPU a "
+        "commit seldom falls between two snapshots of one transaction, as it can on many."))
 
 
 def _listed(count: Count, most: int) -> Iterator[Line]:
@@ -118,7 +141,9 @@ def _changes(counts: Sequence[Count], ladder: Sequence[str]) -> Table:
 
 def tables(counts: Sequence[Count], most: int, ladder: Sequence[str]) -> list[Table]:
     made = [_bounds(counts)]
+    if writing := [count for count in counts if count.commits.mean]:
+        made.append(_commits(writing))
     for _, group in itertools.groupby(counts, lambda count: count.case):
         sides = list(group)
-        made += [_lines(sides, most), _changes(sides, ladder)]
+        made += [_lines(sides, most), *[_changes(sides, ladder)] * (len(sides) > 1)]
     return made

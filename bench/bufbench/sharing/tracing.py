@@ -11,8 +11,9 @@ from typing import Sequence
 
 from bufscale import packages, process
 from bufscale.cli import Failure, say
+from bufscale.cluster import Cluster
 
-from .. import client, command, machine, measure
+from .. import client, command, data, machine, measure
 from ..client import Session
 from ..pgbench import Pgbench
 from ..plan import Case
@@ -24,7 +25,7 @@ from .lines import Line
 MOST_LINES = 100  # of the busiest, in the result file
 
 # Work is measured in the milliseconds that it would take untraced, by the workload's own account.
-_TRACED_MS = 600  # of all clients together
+_TRACED_MS = 200  # of all clients together
 _SETTLING_MS = 30  # of each backend before it is traced: its caches fill, and its claims grow
 _WARMING_MS, _MOST_WARMING_RUNS = 2500, 12  # one run is enough for hot pages to be noticed
 _TURNOVERS = 3  # of a pool that the data does not fit, for the policy to settle
@@ -54,6 +55,14 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class Commits:
+    """Those of the whole server, from the end of one transaction of a backend to its next."""
+
+    mean: float = 0
+    share: float = 0  # of those gaps, that have any
+
+
+@dataclass(frozen=True)
 class Count:
     case: Case
     side: str
@@ -62,6 +71,8 @@ class Count:
     reads: float  # pages per transaction
     lines: list[Line]  # the busiest, and then the busiest of each other structure
     structures: dict[str, Structure]
+    commits: Commits = Commits()
+    standby: bool = False
 
 
 def check_platform() -> None:
@@ -80,6 +91,18 @@ def build_modules(builds: Sequence[Build], scratch: Path) -> dict[str, Path]:
         command.copy_module("sharing", homes[build.name])
         command.make(build.install, homes[build.name], "all")
     return {name: home / "bufsharing.so" for name, home in homes.items()}
+
+
+def make_standbys(bench: measure.Bench) -> None:
+    """From now on the servers start as hot standbys, which wait for WAL and get none."""
+    for build in {one.directory: build for build, one in bench.templates.items()}.values():
+        template = bench.templates[build]
+        # The data was loaded with too low a wal_level for a standby. This start raises it.
+        with Cluster(bench.installs[build], template.directory, bench.plan.settings) as cluster:
+            cluster.database = template.database
+            data.start(cluster, bench.plan.own)
+            client.ask(cluster, "CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+        (template.directory / "standby.signal").touch()
 
 
 def _switching_on(workload: Workload, first: int, last: int) -> Workload:
@@ -124,6 +147,12 @@ def _structures(found: Sequence[Line], counts: dict[int, list[int]],
     return structures
 
 
+def _commits(file: Path) -> Commits:
+    rows = (map(int, line.split()) for line in file.read_text().splitlines())
+    gaps, commits, gaps_with_commits = map(sum, zip(*rows))
+    return Commits(commits / gaps, gaps_with_commits / gaps) if gaps else Commits()
+
+
 def count(bench: measure.Bench, case: Case, side: Side, module: Path, wanted: int | None) -> Count:
     """Trace about `wanted` transactions, on a server of their own."""
     workload = bench.plan.workloads[case.workload]
@@ -145,7 +174,7 @@ def count(bench: measure.Bench, case: Case, side: Side, module: Path, wanted: in
         measure.prewarm([monitor.cluster], 1)
         _warm_up(pgbench, monitor, workload, case.pool_mb * machine.PAGES_PER_MB)
         with Session(monitor.cluster) as session:
-            namer = lines.Namer(session, module)
+            standby = session.ask("SELECT pg_is_in_recovery()") == "t"
             session.ask("SELECT pg_stat_force_next_flush()")
             if workload.connect:
                 monitor.reload("bufsharing.new_processes", "on")
@@ -153,11 +182,14 @@ def count(bench: measure.Bench, case: Case, side: Side, module: Path, wanted: in
             _run(pgbench, monitor, workload, settling + 1, settling + each)
             reads = monitor.new_pages()[1] / (settling + each) / case.clients
             counts, transactions = lines.read(output), each * case.clients
-            found = namer.lines(counts, transactions, MOST_LINES)
+            commits = _commits(output.with_suffix(".commits"))
+            if standby:  # naming the lines takes a function
+                session.ask("SELECT pg_promote()")
+            found = lines.Namer(session, module).lines(counts, transactions, MOST_LINES)
             connections = int(session.ask("SHOW max_connections"))
     shared = [line for line in found if line.writes]
     leaders = {line.structure: line for line in reversed(shared)}
     return Count(case, side.name, connections, transactions, reads,
                  [line for i, line in enumerate(shared)
                   if i < MOST_LINES or leaders[line.structure] is line],
-                 _structures(found, counts, transactions))
+                 _structures(found, counts, transactions), commits, standby)
