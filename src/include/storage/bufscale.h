@@ -16,7 +16,7 @@
 #define BUFSCALE_H
 
 /* The release of the series as a whole; packages take theirs from here. */
-#define BUFSCALE_VERSION	"2.0"
+#define BUFSCALE_VERSION	"3.0"
 
 /* What follows PostgreSQL's version wherever the server introduces itself. */
 #define BUFSCALE_SUFFIX		" (bufscale " BUFSCALE_VERSION ")"

@@ -26,6 +26,7 @@
  */
 
 extern int	BufferMissLockAcquire(BufferTag *tag, uint32 hashcode, LWLock **held);
+extern void BufferMissLockCollided(LWLock *held);
 extern void BufferMissLockPrefetch(uint32 hashcode);
 
 /* Release the lock that BufferMissLockAcquire() took, if it took one. */

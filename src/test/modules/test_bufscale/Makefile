@@ -20,6 +20,7 @@ OBJS += test_prefetch.o
 OBJS += test_readahead.o
 OBJS += test_relscan.o
 OBJS += test_resize.o
+OBJS += test_snapshots.o
 OBJS += test_warm.o
 
 EXTENSION = test_bufscale

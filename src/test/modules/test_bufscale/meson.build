@@ -17,6 +17,7 @@ test_bufscale_sources = files(
   'test_readahead.c',
   'test_relscan.c',
   'test_resize.c',
+  'test_snapshots.c',
   'test_warm.c',
 )
 

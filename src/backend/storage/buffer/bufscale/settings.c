@@ -33,6 +33,7 @@
 #include "storage/bufscale_registry_internal.h"
 #include "storage/bufscale_resize_internal.h"
 #include "storage/bufscale_warm_internal.h"
+#include "storage/snapshot_reuse.h"
 #include "utils/guc_tables.h"
 
 static struct config_int partitions_setting = {
@@ -281,6 +282,16 @@ static struct config_bool warm_start_setting = {
 	true
 };
 
+static struct config_bool lockfree_snapshots_setting = {
+	{"bufscale.lockfree_snapshots", PGC_SIGHUP, RESOURCES_MEM,
+		gettext_noop("Reuses a snapshot without taking a lock that all processes share."),
+		NULL,
+		GUC_NOT_IN_SAMPLE, PGC_BOOL
+	},
+	&bufscale_lockfree_snapshots,
+	true
+};
+
 struct config_generic *const BufscaleSettings[] = {
 	&partitions_setting.gen,
 	&evict_lock_setting.gen,
@@ -302,5 +313,6 @@ struct config_generic *const BufscaleSettings[] = {
 	&debug_read_ahead_setting.gen,
 	&memory_guard_setting.gen,
 	&warm_start_setting.gen,
+	&lockfree_snapshots_setting.gen,
 	NULL
 };

@@ -158,6 +158,16 @@ is( sql(
 					FROM generate_series(0, 19999) b OFFSET 16500) s) s}),
 	16,
 	'but are small in a process that has little part in a lap');
+
+restart_with($node, 2048, 4);
+is( sql(
+		$node, q{
+		SELECT min(nullif(ticks - earlier, 0))
+		FROM (SELECT ticks, lag(ticks) OVER () AS earlier
+			  FROM (SELECT test_bufscale_read('big', b), test_bufscale_sync_start() AS ticks
+					FROM generate_series(0, 5999) b OFFSET 4000) s) s}),
+	16,
+	'in a small pool they are still large enough to be cheap');
 $node->append_conf('postgresql.conf', 'max_connections = 10');
 
 # Recovery and single-user mode

@@ -98,12 +98,27 @@ is(observe($stats), ($waits + 3) . ' ' . ($avoided + 3), 'which is counted');
 sparse_table($node, 'other', 8000);
 observe("SELECT count(test_bufscale_read('other', b)) FROM generate_series(0, 0) b; CHECKPOINT");
 stall_first(2003);
-is( observe(
-		"SELECT count(test_bufscale_read('other', b)) FROM generate_series(1, 7999) b"
-	),
-	7999,
+
+# Each new session takes the lock for its first misses.
+my $script = join '', map {
+	"\\connect\nSELECT count(test_bufscale_read('other', b)) FROM generate_series($_, 7999, 160) b;\n"
+} 0 .. 159;
+is( $node->safe_psql('postgres', $script),
+	join("\n", (50) x 160),
 	'nobody sleeps on the lock for a different page');
 wake_first();
+
+# The observer has missed many pages since the last collision.
+$before = stall_first(2007);
+is(read_block($observer, 2007), 't', 'a long run of lone misses ends the locking');
+wake_first();
+is(observe($allocations) - $before, 2, 'so two collide');
+stall_first(2008);
+start_read($observer, 2008);
+await_waiters($others[0], 1, 'BufferEvict');
+$others[0]->query_safe("SELECT injection_points_wakeup('$point')");
+$first->query_safe('');
+is(observe(''), 'f', 'a collision makes others take the lock again');
 
 # The same race without the lock shows what it saves.
 reload_with($node, 'bufscale.evict_lock', 'off', $first, @others);

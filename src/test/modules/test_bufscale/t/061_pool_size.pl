@@ -45,6 +45,11 @@ cmp_ok(
 sql($node, $read_big);
 is(sql($node, 'SELECT buffers_used, buffers_pinned FROM pg_buffercache_summary()'),
 	"$size|0", 'the pool fills up to the size');
+my $offset = -s $node->logfile;
+sql($node, 'CREATE TABLE dirty AS SELECT generate_series(1, 20000); CHECKPOINT');
+my ($written, $percent) =
+  slurp_file($node->logfile, $offset) =~ /wrote ([1-9]\d*) buffers \((.*?)%\)/;
+is($percent, sprintf('%.1f', 100 * $written / $size), 'a checkpoint logs its share of the size');
 is(sql($node, 'SELECT test_bufscale_have_free_buffer()'), 'f', 'and is then full');
 is_consistent($node, 'when full');
 

@@ -8,6 +8,12 @@
  * meanwhile wait for that, and then find the buffer.  Users know these locks by
  * their wait event, BufferEvict, and by the setting bufscale.evict_lock.
  *
+ * Most loads never miss one page twice at once, and for them the lock is three
+ * writes to a cold, shared cache line.  So a process takes it only for its
+ * first misses, and for as many again whenever it learns of a "collision": that
+ * somebody has evicted a page in vain, as another entered the wanted one first.
+ * While there are none, a miss reads one counter and writes nothing here.
+ *
  * The lock only saves work.  The mapping lock still decides who enters a page,
  * and BufferAlloc() still copes with losing, so it is always correct to go on
  * without the lock.  README.bufscale explains why it cannot deadlock.
@@ -32,6 +38,12 @@
  */
 #define NUM_MISS_LOCKS		1024
 
+/*
+ * After a collision, each process takes the lock for this many misses.  A load
+ * that always collides thus wastes under 1% of the victims that it does in stock.
+ */
+#define WARY_MISSES			128
+
 typedef struct BufferMissLock
 {
 	LWLock		lock;
@@ -55,15 +67,26 @@ typedef union BufferMissLockPadded
 	char		pad[PG_CACHE_LINE_SIZE];
 } BufferMissLockPadded;
 
+typedef struct BufferMissLockControl
+{
+	BufferMissLockPadded locks[NUM_MISS_LOCKS];
+
+	/* Read with no barrier: an old value costs another collision, no more. */
+	pg_atomic_uint32 collisions;
+} BufferMissLockControl;
+
 /* GUC variable */
 bool		bufscale_evict_lock = true;
 
-static BufferMissLockPadded *MissLocks = NULL;
+static BufferMissLockControl *MissLocks = NULL;
+
+static uint32 collisions_seen = 0;
+static int	wary_misses_left = WARY_MISSES;
 
 Size
 BufferMissLockShmemSize(void)
 {
-	return NUM_MISS_LOCKS * sizeof(BufferMissLockPadded);
+	return CACHELINEALIGN(sizeof(BufferMissLockControl));
 }
 
 void
@@ -76,9 +99,10 @@ BufferMissLockShmemInit(void)
 	if (found)
 		return;
 
+	pg_atomic_init_u32(&MissLocks->collisions, 0);
 	for (int i = 0; i < NUM_MISS_LOCKS; i++)
 	{
-		BufferMissLock *evict = &MissLocks[i].evict;
+		BufferMissLock *evict = &MissLocks->locks[i].evict;
 
 		LWLockInitialize(&evict->lock, LWTRANCHE_BUFFER_EVICT);
 		pg_atomic_init_u32(&evict->hashcode, 0);
@@ -103,7 +127,7 @@ wait_and_look_again(BufferMissLock *evict, BufferTag *tag, uint32 hashcode,
 	 * If getting a victim fails, error context callbacks run before the lock
 	 * is released, and they might read a page.  A holder must not wait.
 	 */
-	if (LWLockAnyHeldByMe(&MissLocks[0].evict.lock, NUM_MISS_LOCKS,
+	if (LWLockAnyHeldByMe(&MissLocks->locks[0].evict.lock, NUM_MISS_LOCKS,
 						  sizeof(BufferMissLockPadded)))
 		return -1;
 
@@ -141,20 +165,28 @@ wait_and_look_again(BufferMissLock *evict, BufferTag *tag, uint32 hashcode,
  *
  * Returns the page's buf_id if someone else has entered it meanwhile.  Else
  * returns -1: the caller is to find a victim, enter the page, and then pass
- * *held to BufferMissLockRelease().
+ * *held to BufferMissLockRelease(), or to BufferMissLockCollided().
  *
  * We wait at most once, so nobody starves.
  */
 int
 BufferMissLockAcquire(BufferTag *tag, uint32 hashcode, LWLock **held)
 {
-	BufferMissLock *evict = &MissLocks[hashcode % NUM_MISS_LOCKS].evict;
+	BufferMissLock *evict = &MissLocks->locks[hashcode % NUM_MISS_LOCKS].evict;
+	uint32		collisions = pg_atomic_read_u32(&MissLocks->collisions);
 
 	Assert(LWLockHeldByMeInMode(BufMappingPartitionLock(hashcode), LW_SHARED));
 
+	if (unlikely(collisions != collisions_seen))
+	{
+		collisions_seen = collisions;
+		wary_misses_left = WARY_MISSES;
+	}
+
 	*held = NULL;
-	if (!bufscale_evict_lock)
+	if (wary_misses_left == 0 || !bufscale_evict_lock)
 		return -1;
+	wary_misses_left--;
 
 	/*
 	 * The mapping lock has kept the page out since the caller's lookup, so if
@@ -170,10 +202,22 @@ BufferMissLockAcquire(BufferTag *tag, uint32 hashcode, LWLock **held)
 	return wait_and_look_again(evict, tag, hashcode, held);
 }
 
+/*
+ * Like BufferMissLockRelease(), for a caller that has got a victim in vain.
+ */
+void
+BufferMissLockCollided(LWLock *held)
+{
+	BufferMissLockRelease(held);
+	if (bufscale_evict_lock)
+		pg_atomic_fetch_add_u32(&MissLocks->collisions, 1);
+}
+
 void
 BufferMissLockPrefetch(uint32 hashcode)
 {
-	pg_prefetch_line(&MissLocks[hashcode % NUM_MISS_LOCKS]);
+	if (wary_misses_left > 0)
+		pg_prefetch_line(&MissLocks->locks[hashcode % NUM_MISS_LOCKS]);
 }
 
 BufferMissLockTotals
@@ -183,8 +227,8 @@ BufferMissLockCounts(void)
 
 	for (int i = 0; i < NUM_MISS_LOCKS; i++)
 	{
-		totals.waits += pg_atomic_read_u64(&MissLocks[i].evict.waits);
-		totals.found += pg_atomic_read_u64(&MissLocks[i].evict.found);
+		totals.waits += pg_atomic_read_u64(&MissLocks->locks[i].evict.waits);
+		totals.found += pg_atomic_read_u64(&MissLocks->locks[i].evict.found);
 	}
 	return totals;
 }

@@ -60,6 +60,13 @@
 #define CLAIMS_PER_LAP		256
 
 /*
+ * But choosing a hand for every tick or two would slow a miss by several
+ * percent.  So in a small partition a claim may grow to MIN_SHARE ticks, as
+ * long as a lap still has this many claims.
+ */
+#define MIN_CLAIMS_PER_LAP	32
+
+/*
  * And it is at most one part in this many of what the process has claimed
  * before.  With claims of a fixed size, connections that miss once and exit
  * could skip the same buffers on every lap.
@@ -233,7 +240,7 @@ BufferHandClaim(BufferHand hand)
 
 	Assert(claim->left == 0);
 
-	nticks = Max(size / CLAIMS_PER_LAP, 1);
+	nticks = Max(size / CLAIMS_PER_LAP, Min(size / MIN_CLAIMS_PER_LAP, MIN_SHARE));
 	nticks = Min(nticks, BUFFER_HAND_MAX_CLAIM);
 	nticks = Max(Min(nticks, claim->total / CLAIM_RAMP), 1);
 	nticks = limit_to_share(hand, partno, nticks);
