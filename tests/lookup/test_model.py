@@ -90,3 +90,27 @@ class HotPage(Model):
                 ("ONE_STANDING_PIN", self.STRANGER, "assertion violated")):
             with self.subTest(fault):
                 self.assertRegex(self.check(processes, fault), error)
+
+
+class SnapshotReuse(Model):
+    STANDBY = ("STANDBY",)
+    FEEDBACK = ("STANDBY", "FEEDBACK")
+
+    def test_a_reader_keeps_its_rows_and_sees_what_was_acknowledged(self) -> None:
+        for server in ((), self.STANDBY, self.FEEDBACK):
+            with self.subTest(server):
+                self.assertEqual(self.search("snapshot.pml", *server), "")
+
+    def test_each_planted_fault_is_found(self) -> None:
+        for fault, server, broken in (
+                ("NO_RECHECK", (), "oldest_version"),
+                ("NO_RECHECK", self.STANDBY, "oldest_version"),
+                ("NO_BARRIER", (), "oldest_version"),
+                ("NO_COMMIT_BARRIER", (), "oldest_version"),
+                ("PUBLISH_LAST", (), "oldest_version"),
+                ("NO_WITHDRAWAL", (), "my_xmin"),
+                ("WITHDRAW_ANY_XMIN", (), "oldest_version"),
+                ("BELIEVE_TENTATIVE", self.FEEDBACK, "conflict")):
+            with self.subTest(fault):
+                self.assertRegex(self.search("snapshot.pml", fault, *server),
+                                 f"assertion violated.*{broken}")

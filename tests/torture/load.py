@@ -49,6 +49,7 @@ class Load:
         self.acknowledged: set[int] = set()
         self.in_doubt: set[int] = set()
 
+        self.counter = 0  # the last value whose commit was acknowledged
         self.page_lists: list[str] = []  # in hex, from all through the round
 
         self._lock = threading.Lock()

@@ -57,6 +57,21 @@ def transfer(client: Client) -> None:
     client.did("transfer")
 
 
+def raise_counter(client: Client) -> None:
+    for _ in range(20):
+        client.load.counter = int(client.db.value(
+            "UPDATE counter SET value = value + 1 RETURNING value"))
+    client.did("raise counter")
+
+
+def stalled_snapshot(client: Client) -> None:
+    """A snapshot that is wrongly reused finds the counter too low, or its row pruned away."""
+    for _ in range(3):
+        _expect(client.db, f"""DO 'BEGIN PERFORM test_bufscale_stall_snapshots(4); END';
+            SELECT count(*), bool_and(value >= {client.load.counter}) FROM counter""", 1, "t")
+    client.did("stalled snapshot")
+
+
 def index_scan(client: Client) -> None:
     ids = client.rng.sample(range(1, ACCOUNTS + 1), 30)
     _expect(client.db, f"""{_only("indexscan")}
@@ -382,6 +397,7 @@ _READS = (
     Operation("scattered scan", scattered_scan, 2),
     Operation("sequential scan", sequential_scan, 2),
     Operation("cursor", cursor, 4),
+    Operation("stalled snapshot", stalled_snapshot, 4, alone=True),
     Operation("poll", poll, 1),
     Operation("evict", evict, 2),
     Operation("warm", warm, 2),
@@ -391,6 +407,7 @@ _READS = (
 ON_STANDBY = _READS
 ON_PRIMARY = _READS + (
     Operation("transfer", transfer, 60),
+    Operation("raise counter", raise_counter, 4, alone=True),
     Operation("parallel query", parallel_query, 1),
     Operation("scratch table", scratch_table, 2),
     Operation("rewrite", rewrite, 1, alone=True),
@@ -410,8 +427,8 @@ HOARD = Operation("hoard", hoard, 1, alone=True)  # only where exhaustion is exp
 STANDBY_KINDS = ("index scan", "bitmap scan", "range scan", "scattered scan", "sequential scan",
                  "cursor", "poll pg_buffercache", "poll bufscale views", "evict",
                  "check structures", "resize", "overtake a resize", "warm", "warm dropped files",
-                 "limit memory")
+                 "limit memory", "stalled snapshot")
 PRIMARY_KINDS = ("transfer", "rollback", *STANDBY_KINDS, "parallel query", "copy", "vacuum",
                  "checkpoint", "create table", "truncate table", "drop table", "create database",
                  "drop database", "hoard pins", "rewrite table", "vacuum truncation",
-                 "aborted create", "drop many tables")
+                 "aborted create", "drop many tables", "raise counter")

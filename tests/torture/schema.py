@@ -24,6 +24,10 @@ CREATE INDEX ON accounts (tag);
 
 CREATE TABLE ledger (id bigint PRIMARY KEY, payer int, payee int, amount int, pad text);
 
+-- One wide row, whose old versions are pruned after every few updates.
+CREATE TABLE counter (value bigint, pad text);
+INSERT INTO counter VALUES (0, repeat('x', 1900));
+
 -- Never changes. Page n holds the row n and no other.
 CREATE TABLE pages (id int PRIMARY KEY, pad text) WITH (fillfactor = 10);
 INSERT INTO pages SELECT id, repeat({PAD}, 2) FROM generate_series(0, {PAGES - 1}) id;

@@ -21,7 +21,7 @@ ASSERTIONS = BuildSpec(assertions=True)
 # Debug symbols would slow every compilation, link and copy of dozens of builds.
 _PREFIXES = dataclasses.replace(ASSERTIONS, cflags=("-g0",), name="prefixes", install=False)
 
-_OURS = ("contrib/bufscale", "src/test/modules/test_bufscale",
+_OURS = ("contrib/bufscale", "src/test/modules/snapshot_reuse", "src/test/modules/test_bufscale",
          "src/test/modules/test_page_checksum", "src/test/modules/test_tag_hash")
 _JOBS = min(len(os.sched_getaffinity(0)), 8)
 PROVE_FLAGS = "-j2 --timer --directives"  # the last shows each skipped assertion
