@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import functools
 import hashlib
@@ -109,10 +110,10 @@ class Download(Sandbox):
 
     def setUp(self) -> None:
         super().setUp()
-        self.release = self.tarball()
+        self.release = self.publish("18.6")
         self.said = io.StringIO()
         handler = functools.partial(http.server.SimpleHTTPRequestHandler,
-                                    directory=str(self.release.parent))
+                                    directory=str(self.root / "site"))
         stack = contextlib.ExitStack()
         self.addCleanup(stack.close)
         site = stack.enter_context(http.server.HTTPServer(("127.0.0.1", 0), handler))
@@ -120,8 +121,16 @@ class Download(Sandbox):
         stack.callback(site.shutdown)
         stack.enter_context(contextlib.redirect_stderr(self.said))
         stack.enter_context(mock.patch.multiple(
-            source, DOWNLOAD_URL=f"http://127.0.0.1:{site.server_port}/{self.release.name}",
+            source, SITE=f"http://127.0.0.1:{site.server_port}/",
             TARBALL_SHA256=hashlib.sha256(self.release.read_bytes()).hexdigest()))
+
+    def publish(self, version: str) -> Path:
+        made = self.tarball(fake_postgres(version))
+        tarball = self.root / f"site/v{version}/postgresql-{version}.tar.bz2"
+        tarball.parent.mkdir(parents=True)
+        for suffix in ("", ".sha256"):
+            shutil.copy(f"{made}{suffix}", f"{tarball}{suffix}")
+        return tarball
 
     def distribution_has(self, version: str, tarball: Path) -> None:
         write_files(self.bin, {"apt-get": f"""#!/bin/sh
@@ -157,6 +166,39 @@ class Download(Sandbox):
         self.distribution_has("18.6", self.release)
         with self.assertRaisesRegex(Failure, "distribution has the wrong checksum"):
             source.ensure_source()
+
+    def test_the_newest_is_not_the_cached_one_and_leaves_the_default_alone(self) -> None:
+        self.assertEqual(source.ensure_source(source.NEWEST).version, "18.6")
+        self.distribution_has("18.6", self.release)
+        *_, tarball = map(self.publish, ("18.9", "19.1", "18.10"))
+        newest = source.ensure_source(source.NEWEST)
+        self.assertEqual(source.tree_version(newest.directory), "18.10")
+        tarball.unlink()
+        self.assertEqual(source.ensure_source(source.NEWEST), newest)
+        self.assertEqual(source.ensure_source(newest.directory), newest)
+        with mock.patch.object(source, "TREE_DIGEST", files.content_digest(
+                source.ensure_source(self.release).directory)):
+            self.assertEqual(source.ensure_source().version, "18.6")
+
+    def test_a_damaged_newest_is_not_replaced_by_an_older(self) -> None:
+        self.distribution_has("18.6", self.release)
+        self.publish("18.7").write_bytes(b"damaged")
+        self.assertRaisesRegex(Failure, "wrong checksum", source.ensure_source, source.NEWEST)
+
+    def test_without_the_site_the_newest_is_the_distribution_s_and_never_a_guess(self) -> None:
+        source.ensure_source(self.tarball(fake_postgres("18.8")))
+        self.release.parents[1].rename(self.root / "gone")
+        self.assertRaisesRegex(Failure, "not be downloaded", source.ensure_source, source.NEWEST)
+        for offered, taken in (("18.7", "18.8"), ("18.9", "18.9")):
+            self.distribution_has(offered, self.tarball(fake_postgres(offered)))
+            self.assertEqual(source.ensure_source(source.NEWEST).version, taken)
+            self.assertIn(f"is {offered}, which may be behind", self.said.getvalue())
+
+    def test_the_flag_asks_for_the_newest(self) -> None:
+        parser = argparse.ArgumentParser()
+        source.add_option(parser)
+        self.assertIs(parser.parse_args(["--newest"]).source, source.NEWEST)
+        self.assertIsNone(parser.parse_args([]).source)
 
     def test_no_route_names_both_and_the_way_out(self) -> None:
         self.release.unlink()

@@ -37,19 +37,23 @@ def distribution() -> Distribution:
     raise Failure("apt's sources name no mirror of the distribution")
 
 
-def _sources(kind: str) -> dict[str, str]:
-    """The suites to try, each with its line of sources.list. `kind` is "deb" or "deb-src"."""
+def _sources(kind: str, newest: bool) -> dict[str, str]:
+    """The suites to try in turn, each with its sources.list. `kind` is "deb" or "deb-src".
+
+    For the `newest` version there is one try, with all of them.
+    """
     name, codename, mirror = distribution()
     keyring = Path(f"/usr/share/keyrings/{name}-archive-keyring.gpg")
     options = f"[signed-by={keyring}] " if keyring.exists() else ""
-    suites = _DEBIAN_SUITES if name == "debian" else (codename,)
+    suites = _DEBIAN_SUITES if name == "debian" else (codename, f"{codename}-updates")
     components = "main universe" if (name, kind) == ("ubuntu", "deb") else "main"
-    return {suite: f"{kind} {options}{mirror} {suite} {components}" for suite in suites}
+    lines = {suite: f"{kind} {options}{mirror} {suite} {components}" for suite in suites}
+    return {" and ".join(lines): "\n".join(lines.values())} if newest else lines
 
 
-def _fetch(scratch: Path, kind: str, command: list[str]) -> None:
+def _fetch(scratch: Path, kind: str, command: list[str], newest: bool = False) -> None:
     """Run a command of apt-get that downloads into a new directory."""
-    sources = _sources(kind)
+    sources = _sources(kind, newest)
     for directory in ("lists/partial", "cache"):
         (scratch / directory).mkdir(parents=True)
     (scratch / "apt.conf").write_text(
@@ -73,9 +77,9 @@ def _fetch(scratch: Path, kind: str, command: list[str]) -> None:
     raise Failure("\n".join(problems))
 
 
-def download(scratch: Path) -> tuple[Path, str]:
+def download(scratch: Path, newest: bool = False) -> tuple[Path, str]:
     """Fetch the upstream tarball into a new directory; return it and its version."""
-    _fetch(scratch, "deb-src", ["source", "--download-only", "--only-source", _PACKAGE])
+    _fetch(scratch, "deb-src", ["source", "--download-only", "--only-source", _PACKAGE], newest)
     for tarball in scratch.iterdir():
         if match := re.fullmatch(rf"{_PACKAGE}_(.+)\.orig\.tar\.\w+", tarball.name):
             return tarball, match[1].replace("~", "")

@@ -99,8 +99,8 @@ def _release_note(given: Path, pristine: source.Source) -> str:
     if pristine.version == source.VERSION:
         return ""
     checksum = source.sha256(given) if given.is_file() else "(that of the release's .tar.bz2)"
-    return (f"The scripts build on {source.VERSION} unless they are given --source. To change "
-            "that, set in scripts/bufscale/source.py:\n"
+    return (f"The scripts build on {source.VERSION} unless they are given --source or --newest. To "
+            "change that, set in scripts/bufscale/source.py:\n"
             f'  VERSION = "{pristine.version}"\n  TARBALL_SHA256 = "{checksum}"\n'
             f'  TREE_DIGEST = "{files.content_digest(pristine.directory)}"')
 

@@ -7,7 +7,6 @@ import hashlib
 import http.client
 import os
 import re
-import shutil
 import tarfile
 import tempfile
 import urllib.request
@@ -23,8 +22,9 @@ VERSION = "18.6"
 TARBALL_SHA256 = "555610c24d53e4316da5b7d3fc25c279d96856d5e0e23ee308c328c5fa881d9f"
 TREE_DIGEST = "2b0f54c71b9d9839bc0300d472bfde325f8497d47994fa3f41aef40cfcb79b43"
 
-DOWNLOAD_URL = f"https://ftp.postgresql.org/pub/source/v{VERSION}/postgresql-{VERSION}.tar.bz2"
+SITE = "https://ftp.postgresql.org/pub/source/"
 UPSTREAM_GIT = "https://git.postgresql.org/git/postgresql.git"
+NEWEST = Path("(newest)")  # in place of a source's path, this very object asks for the newest 18.x
 
 _WAY_OUT = ("Give --source a release tarball or a git clone of PostgreSQL, or leave it out to "
             "have the source downloaded.")
@@ -39,6 +39,10 @@ class Source:
     @property
     def version(self) -> str:
         return self.directory.name.split("-")[1]
+
+
+class _Unavailable(Failure):
+    """A place to download from has nothing to offer, so another may be tried."""
 
 
 def tree_version(tree: Path) -> str | None:
@@ -108,12 +112,27 @@ def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _checksum_in(text: bytes) -> str:
+    """`text` is that of a .sha256 file."""
+    match = re.search(rb"[0-9a-f]{64}", text.lower())
+    return match[0].decode() if match else "(none given)"
+
+
 def _verify(tarball: Path, expected: str, origin: str) -> None:
     actual = sha256(tarball)
     if actual != expected:
         raise Failure(f"{origin} has the wrong checksum: its SHA-256 is {actual}, not {expected}. "
                       "It is damaged or altered, and was not used. Get it again, or give another "
                       "copy with --source.")
+
+
+def _fetch(name: str) -> bytes:
+    say(f"Downloading {SITE}{name}")
+    try:
+        with urllib.request.urlopen(SITE + name, timeout=30) as reply:
+            return bytes(reply.read())
+    except (OSError, http.client.HTTPException) as error:
+        raise _Unavailable(str(error)) from None
 
 
 class _Store:
@@ -156,10 +175,12 @@ class _Store:
         link = self.root / "origins" / key
         return self._intact(link.resolve()) if link.exists() else None
 
+    def _trees(self) -> list[Path]:
+        return [tree for tree in sorted(self.root.glob("postgresql-*-*")) if tree.is_dir()]
+
     def cached(self) -> Source | None:
         """The series' own release if it is here, or else the newest."""
-        trees = [tree for tree in sorted(self.root.glob("postgresql-*-*")) if tree.is_dir()]
-        if not trees:
+        if not (trees := self._trees()):
             return None
         return self._intact(max(trees, key=lambda tree: (
             tree.name.endswith(TREE_DIGEST[:12]), _release_order(Source(tree).version))))
@@ -173,8 +194,7 @@ class _Store:
                     f"{tarball} does not have the checksum of postgresql-{VERSION}.tar.bz2. If it "
                     f"is that file, it is damaged: get it again. For another 18.x tarball, put "
                     f"{beside.name} from PostgreSQL's download site beside it.")
-            words = beside.read_text(errors="replace").lower().split()
-            _verify(tarball, words[0] if words else "(none given)", str(tarball))
+            _verify(tarball, _checksum_in(beside.read_bytes()), str(tarball))
         return self._known(checksum) or self._admit_tarball(tarball, checksum, str(tarball))
 
     def from_git(self, checkout: Path) -> Source:
@@ -196,6 +216,8 @@ class _Store:
 
     def from_directory(self, tree: Path) -> Source:
         """Only the known release can be told from a patched tree without a tag or a checksum."""
+        if tree.resolve() in map(Path.resolve, self._trees()):
+            return self._intact(self.root / tree.resolve().name)
         version = _check_stock(tree, str(tree))
         if files.content_digest(tree) != TREE_DIGEST:
             raise Failure(f"{tree} (PostgreSQL {version}) differs from the {VERSION} release and "
@@ -205,38 +227,55 @@ class _Store:
         files.copy(tree, files.listing(tree), self.scratch / "tree")
         return self._admit(self.scratch / "tree", str(tree))
 
-    def _from_distribution(self) -> tuple[Path, str]:
-        tarball, version = apt_source.download(self.scratch / "apt")
-        if _release_order(version) < _release_order(VERSION):
-            raise Failure(f"it has only {version}")
-        return tarball, version
-
-    def _from_site(self) -> tuple[Path, str]:
-        say(f"Downloading {DOWNLOAD_URL}")
-        tarball = self.scratch / f"postgresql-{VERSION}.tar.bz2"
+    def _from_distribution(self, newest: bool) -> Source:
         try:
-            with urllib.request.urlopen(DOWNLOAD_URL, timeout=30) as reply:
-                with tarball.open("wb") as file:
-                    shutil.copyfileobj(reply, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise Failure(str(error)) from None
-        return tarball, VERSION
+            tarball, version = apt_source.download(self.scratch / "apt", newest)
+        except Failure as failure:
+            raise _Unavailable(str(failure)) from None
+        if _release_order(version) < _release_order(VERSION):
+            raise _Unavailable(f"it has only {version}")
+        origin = f"{tarball.name} from the distribution"
+        if version == VERSION:  # for a later one, apt has checked the archive's signature
+            _verify(tarball, TARBALL_SHA256, origin)
+        if newest:
+            say(f"Notice: PostgreSQL's site did not tell its newest release. The distribution's "
+                f"is {version}, which may be behind.")
+        checksum = sha256(tarball)
+        return self._known(checksum) or self._admit_tarball(tarball, checksum, origin)
 
-    def download(self) -> Source:
+    def _from_site(self, newest: bool) -> Source:
+        version = VERSION
+        if newest:
+            listed = re.findall(r"\bv(18\.\d+)/", _fetch("").decode(errors="replace"))
+            if not listed:
+                raise _Unavailable("it lists no release of 18")
+            version = max(*listed, VERSION, key=_release_order)
+        tarball = self.scratch / f"postgresql-{version}.tar.bz2"
+        name, origin = f"v{version}/{tarball.name}", f"{tarball.name} from PostgreSQL's site"
+        checksum = (TARBALL_SHA256 if version == VERSION
+                    else _checksum_in(_fetch(f"{name}.sha256")))
+        if source := self._known(checksum):
+            return source
+        tarball.write_bytes(_fetch(name))
+        _verify(tarball, checksum, origin)
+        return self._admit_tarball(tarball, checksum, origin)
+
+    def download(self, newest: bool) -> Source:
+        routes = [("the distribution", self._from_distribution),
+                  ("PostgreSQL's site", self._from_site)]
         problems = []
-        for route, fetch in (("the distribution", self._from_distribution),
-                             ("PostgreSQL's site", self._from_site)):
+        for route, fetch in reversed(routes) if newest else routes:  # the site has a release first
             try:
-                tarball, version = fetch()
-            except Failure as failure:
+                return fetch(newest)
+            except _Unavailable as failure:
                 problems.append(f"From {route}: {failure}")
-                continue
-            origin = f"{tarball.name} from {route}"
-            if version == VERSION:  # for a later one, apt has checked the archive's signature
-                _verify(tarball, TARBALL_SHA256, origin)
-            return self._admit_tarball(tarball, sha256(tarball), origin)
         raise Failure("\n".join(["PostgreSQL's source could not be downloaded.", *problems,
                                  "Give a release tarball or a git clone with --source."]))
+
+    def newest(self) -> Source:
+        """The cache alone cannot tell which that is, but it may be ahead of the distribution."""
+        trees = [self.download(newest=True).directory, *self._trees()]
+        return self._intact(max(trees, key=lambda tree: _release_order(Source(tree).version)))
 
 
 def ensure_source(given: Path | None = None) -> Source:
@@ -245,7 +284,9 @@ def ensure_source(given: Path | None = None) -> Source:
     with paths.locked(root / "lock"), tempfile.TemporaryDirectory(dir=root) as scratch:
         store = _Store(root, Path(scratch))
         if given is None:
-            source = store.cached() or store.download()
+            source = store.cached() or store.download(newest=False)
+        elif given is NEWEST:
+            source = store.newest()
         elif given.is_file():
             source = store.from_tarball(given.absolute())
         elif not given.is_dir():
@@ -260,9 +301,12 @@ def ensure_source(given: Path | None = None) -> Source:
 
 
 def add_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source", type=Path, metavar="PATH",
-                        help="a git clone or a release tarball of PostgreSQL, which is only read "
-                             "(default: the cache, or else a download)")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--source", type=Path, metavar="PATH",
+                       help="a git clone or a release tarball of PostgreSQL, which is only read "
+                            "(default: the cache, or else a download)")
+    group.add_argument("--newest", dest="source", action="store_const", const=NEWEST,
+                       help="look up the newest PostgreSQL 18.x, and download it if need be")
 
 
 def main() -> None:

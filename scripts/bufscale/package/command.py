@@ -38,7 +38,8 @@ def main() -> None:
     packages.add_option(parser)
     options, flags = build.parse_with_configure_flags(parser, sys.argv[1:])
     if options.only == "archive" and (flags or options.source):
-        parser.error("the archive holds no PostgreSQL, so it takes no --source or configure flags")
+        parser.error("the archive holds no PostgreSQL, so it takes no --source, --newest or "
+                     "configure flags")
     version, out = series_version(), options.out.absolute()
     paths.require_writable(out, "--out")
     needs = [git.NEED] if options.only == "archive" else deb.needs(flags)
