@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -72,27 +73,78 @@ class Archive(Project):
         self.assertFalse((self.repo / "results").exists())
 
 
-class Removal(Sandbox):
-    def prerm(self, action: str = "remove") -> tuple[int, str]:
-        result = subprocess.run(["sh", REPO / "scripts/bufscale/package/prerm.sh", action],
-                                env={**os.environ, "DPKG_ROOT": str(self.root)},
-                                capture_output=True, text=True)
+@unittest.skipUnless(shutil.which("dpkg"), "needs dpkg")
+class MaintainerScript(Sandbox):
+    """That of a package with PostgreSQL 18.7."""
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.prefix = self.root / "usr/lib/bufscale/18"
+        self.server = self.prefix / "bin/postgres"
+        write_files(self.prefix, {"bin/postgres": "#!", "lib/plpgsql.so": "old", "share/a": ""})
+        shutil.copy(shutil.which("cat"), self.server)
+        write_files(self.bin, {"dpkg-query": "#!/bin/sh\nexit 1\n"})
+
+    def call(self, name: str, *arguments: str, **env: str) -> tuple[int, str]:
+        script = (REPO / "scripts/bufscale/package/maintainer.sh").read_text()
+        result = subprocess.run(
+            ["sh", "-c", script.replace("@RELEASE@", "18.7"), name, *arguments], text=True,
+            env={**os.environ, "DPKG_ROOT": str(self.root), "DPKG_MAINTSCRIPT_NAME": name, **env},
+            capture_output=True)
         return result.returncode, result.stderr
 
-    def test_it_is_refused_while_the_server_runs(self) -> None:
-        server = self.root / "usr/lib/bufscale/18/bin/postgres"
-        server.parent.mkdir(parents=True)
-        shutil.copy(shutil.which("cat"), server)
-        with subprocess.Popen(["postgres"], executable=server, stdin=subprocess.PIPE) as child:
-            for _ in ("as installed", "after an update"):
-                status, said = self.prerm()
-                self.assertEqual(status, 1)
-                self.assertIn(f"running as process {child.pid}.", said)
-                server.unlink(missing_ok=True)
-            self.assertEqual(self.prerm("upgrade"), (0, ""))
-        self.assertEqual(self.prerm(), (0, ""))
+    def prerm(self, action: str = "remove") -> tuple[int, str]:
+        return self.call("prerm", action)
 
-    def test_it_is_refused_while_a_file_names_the_server(self) -> None:
+    def test_a_later_postgresql_is_replaced_only_on_request(self) -> None:
+        for installed in ("18.10+bufscale3.0", "2.0+pg18.8"):
+            status, said = self.call("preinst", "upgrade", installed)
+            self.assertEqual(status, 1)
+            self.assertIn("BUFSCALE_ALLOW_OLDER_POSTGRESQL=1", said)
+            self.assertEqual(self.call("preinst", "upgrade", installed,
+                                       BUFSCALE_ALLOW_OLDER_POSTGRESQL="1"), (0, ""))
+        for installed in ("18.7+bufscale19.0", "18.6+bufscale3.0", "2.0+pg18.6"):
+            self.assertEqual(self.call("preinst", "upgrade", installed), (0, ""))
+
+    def test_it_warns_of_a_later_release_in_the_distribution(self) -> None:
+        self.assertEqual(self.call("postinst", "configure"), (0, ""))
+        for theirs, warns in (("18.7", False), ("18~rc1", False), ("18.10", True)):
+            write_files(self.bin, {"dpkg-query": f"#!/bin/sh\nprintf {theirs}\n"})
+            status, said = self.call("postinst", "triggered")
+            self.assertEqual((status, f"lacks the fixes of {theirs}" in said), (0, warns))
+
+    def test_a_replaced_build_is_kept_for_as_long_as_it_is_locked(self) -> None:
+        previous = self.prefix / "previous"
+        with self.server.open() as program:
+            fcntl.flock(program, fcntl.LOCK_SH)
+            self.prerm("upgrade")
+            self.call("postinst", "abort-upgrade")
+            self.assertFalse(previous.exists())
+
+            copy = previous / str(self.server.stat().st_ino)
+            self.assertEqual(self.prerm("upgrade"), (0, ""))
+            shutil.rmtree(self.prefix / "lib")
+            self.server.unlink()
+            self.server.touch()
+            self.call("postinst", "configure")
+            self.assertEqual((copy / "lib/plpgsql.so").read_text(), "old")
+        self.call("postinst", "configure")
+        self.assertFalse(previous.exists())
+
+    def test_removal_and_the_upgrade_from_2_0_are_refused_while_the_server_runs(self) -> None:
+        with subprocess.Popen(["postgres"], executable=self.server, stdin=subprocess.PIPE) as child:
+            self.assertEqual(self.prerm("upgrade"), (0, ""))
+            self.assertEqual(self.call("preinst", "upgrade", "18.6+bufscale3.0"), (0, ""))
+            for _ in ("as installed", "after an update"):
+                for status, said in (self.prerm(), self.call("preinst", "upgrade", "2.0+pg18.6")):
+                    self.assertEqual(status, 1)
+                    self.assertIn(f"running as process {child.pid}.", said)
+                self.server.unlink(missing_ok=True)
+            self.assertTrue((self.prefix / "previous").exists())
+        self.assertEqual(self.prerm(), (0, ""))
+        self.assertFalse((self.prefix / "previous").exists())
+
+    def test_removal_is_refused_while_a_file_names_the_server(self) -> None:
         for name, line in (("patroni/config.yml", "  bin_dir: /usr/lib/bufscale/18/bin"),
                            ("systemd/system/db.service", "ExecStart=/usr/lib/bufscale/18/bin/x"),
                            ("postgresql/18/main/pg_ctl.conf", "-p /usr/lib/bufscale/18/libexec/x")):
@@ -109,10 +161,12 @@ class Deb(Project):
     def make(self, *flags: str) -> Path:
         write_files(self.bin, dict.fromkeys(("cc", "bison", "flex", "pkg-config", "perl",
                                              "dpkg-checkbuilddeps"), "#!/bin/sh\n"))
-        # The fake has none of the files that the real patch changes.
-        write_files(self.repo, {"monitoring/alerts.yaml": "",
+        # The fake has none of the files that the real patches change.
+        write_files(self.repo, {"monitoring/alerts.yaml": "", "CHANGELOG.md": "News\n",
                                 "scripts/bufscale/package/distribution-files.patch":
-                                new_file_patch("src/distribution.h", "")})
+                                new_file_patch("src/distribution.h", ""),
+                                "scripts/bufscale/package/updates.patch":
+                                new_file_patch("src/updates.h", "")})
         postgres = fake_postgres()
         postgres["GNUmakefile.in"] += INSTALL
         postgres.update({"COPYRIGHT": "Theirs\n",
@@ -126,12 +180,14 @@ class Deb(Project):
     def dpkg(self, action: str, *arguments: str | Path) -> str:
         return subprocess.check_output(["dpkg-deb", action, self.deb, *arguments], text=True)
 
-    def test_it_keeps_to_its_own_directories_and_runs_no_script_as_it_is_installed(self) -> None:
+    def test_it_keeps_to_its_own_directories(self) -> None:
         prefix = self.make()
-        self.assertRegex(self.deb.name, r"^bufscale-18_1\.4\+pg18\.6_\w+\.deb$")
+        self.assertRegex(self.deb.name, r"^bufscale-18_18\.6\+bufscale1\.4_\w+\.deb$")
         self.assertRegex(self.dpkg("--field", "Depends"), r"^libc6 \(>= ")
         self.assertEqual(sorted(os.listdir(self.root / "root/DEBIAN")),
-                         ["control", "md5sums", "prerm"])
+                         ["control", "md5sums", "postinst", "preinst", "prerm", "triggers"])
+        self.assertIn("release=18.6 ", (self.root / "root/DEBIAN/preinst").read_text())
+        self.assertTrue((self.root / "root/usr/share/doc/bufscale-18/CHANGELOG.md").exists())
         for line in self.dpkg("--contents").splitlines():
             self.assertRegex(line, r"^(drwxr-xr-x root/root |(-rw.r-.r-.|lrwxrwxrwx) root/root .* "
                                    r"\./(usr/(lib/bufscale/18/|share/doc/bufscale-18/|"

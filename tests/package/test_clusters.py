@@ -101,12 +101,12 @@ class Shop(unittest.TestCase):
                 path.write_bytes(content)
             sh("rm -f /run/postgresql/*.switching; pg_ctlcluster 18 shop start")
 
-    def running(self, prefix):
+    def running(self, prefix, state=""):
         return sh(f"readlink /proc/$(head -1 {DATA}/postmaster.pid)/exe",
-                  None) == f"{prefix}/bin/postgres"
+                  None) == f"{prefix}/bin/postgres{state}"
 
-    def assert_all_works(self, prefix):
-        self.assertTrue(self.running(prefix))
+    def assert_all_works(self, prefix, state=""):
+        self.assertTrue(self.running(prefix, state))
         self.assertEqual(sql(";".join(IN_USE)).splitlines(), list(IN_USE.values()))
         self.assertIn("Inlining true", sql(
             "SET jit_above_cost = 0; SET jit_inline_above_cost = 0;"
@@ -341,6 +341,85 @@ class Failures(Shop):
         self.assert_all_works(OURS)
         command("back shop")
         self.assert_as_before()
+
+
+class Updates(Shop):
+    """With packages that are made from the real ones, and differ as a later one might."""
+
+    OUR_PACKAGE = "/root/ours.deb"
+
+    def variant(self, package, version, changes):
+        """`changes` is a script that runs in the unpacked package."""
+        made = f"/tmp/variant-{version}.deb"
+        self.addCleanup(sh, f"rm -rf /tmp/variant {made}")
+        sh(f"""rm -rf /tmp/variant; dpkg-deb -R {package} /tmp/variant; cd /tmp/variant; {changes}
+               sed -i '/^Source:/d; s/^Version:.*/Version: {version}/' DEBIAN/control
+               dpkg-deb -Znone -b . {made}""")
+        return made
+
+    def install(self, package, status=0, before=""):
+        return sh(f"{before} apt-get install -y -o Dpkg::Options::=--force-unsafe-io {package}",
+                  status)
+
+    def test_a_later_release_of_the_distribution_is_told_three_times(self):
+        command("switch shop")
+        self.assertNotIn("lacks the fixes", command("status") + LOG.read_text())
+        [real] = Path("/var/cache/apt/archives").glob("postgresql-18_*.deb")
+        later = self.variant(real, "18.99-1", f"""cd .{STOCK}/bin
+            printf '#!/bin/sh\\necho "postgres (PostgreSQL) 18.99 (Debian)"\\n' >postgres""")
+        try:
+            warning = r"WARNING: +bufscale is built on PostgreSQL 18\.\d+ and lacks .* of 18\.99"
+            self.assertRegex(sh(f"dpkg -i --force-unsafe-io {later}"), warning)
+            self.assertRegex(command("status shop"), warning)
+            sh("pg_ctlcluster 18 shop restart")
+            self.assertRegex(LOG.read_text(), warning)
+        finally:
+            self.assertNotIn("lacks the fixes", sh(f"dpkg -i --force-unsafe-io {real}"))
+
+    def test_a_running_server_keeps_the_files_of_its_own_build(self):
+        command("switch shop")
+        other = self.variant(self.OUR_PACKAGE, "18.98+bufscale0", f"""cd .{OURS}
+            find lib share/extension -type f -exec truncate -s 9 {{}} +""")
+        session = subprocess.Popen(
+            ["runuser", "-u", "postgres", "--", STOCK / "bin/psql", "-XAtq", f"-p{PORTS['shop']}"],
+            cwd="/", text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT)
+        try:
+            print("DO 'BEGIN END'; SELECT 'loaded';", file=session.stdin, flush=True)
+            self.assertEqual(session.stdout.readline(), "loaded\n")
+            for _ in ("the upgrade", "another, which must not delete the copy"):
+                self.assertIn("Restart it", sh(f"dpkg -i --force-unsafe-io {other}"))
+            self.assert_all_works(OURS, " (deleted)")
+            self.assertEqual(sql("BEGIN; CREATE EXTENSION hstore; SELECT 'a=>b'::hstore -> 'a';"
+                                 f"LOAD '{OURS}/lib/auto_explain'; ROLLBACK"), "b")
+            # A worker loads what its leader loaded before the upgrade.
+            said, _ = session.communicate("SET debug_parallel_query = on; EXPLAIN ANALYZE SELECT;")
+            self.assertIn("Workers Launched: 1", said)
+
+            shutil.rmtree(OURS / "previous")
+            self.assertRaisesRegex(AssertionError, "another build has replaced", sql,
+                                   "DO 'BEGIN END'")
+        finally:
+            session.kill()
+            sh("pg_ctlcluster 18 shop stop; BUFSCALE_ALLOW_OLDER_POSTGRESQL=1 "
+               f"dpkg -i --force-unsafe-io {self.OUR_PACKAGE}")
+        self.assertFalse((OURS / "previous").exists())
+
+    def test_upgrades_from_the_versions_of_release_2_0(self):
+        bare = f"rm -r DEBIAN/p* DEBIAN/triggers .{OURS}/lib"
+        try:
+            sh(f"dpkg -i {self.variant(self.OUR_PACKAGE, '2.0+pg18.99', bare)}")
+            self.assertIn("would lose the fixes of 18.99", self.install(self.OUR_PACKAGE, 100))
+        finally:
+            self.install(self.OUR_PACKAGE, before="BUFSCALE_ALLOW_OLDER_POSTGRESQL=1")
+        sh(f"dpkg -i {self.variant(self.OUR_PACKAGE, '2.0+pg18.6', bare)}")
+        self.assertIn("1 upgraded", self.install(self.OUR_PACKAGE))
+        command("switch shop")
+        self.assert_all_works(OURS)
+
+    def test_the_server_and_its_modules_have_debug_symbols(self):
+        for name in ("bin/postgres", "lib/bufscale.so"):
+            self.assertIn(".debug_line", sh(f"readelf -S {OURS}/{name}"))
 
 
 class Upgrade(unittest.TestCase):

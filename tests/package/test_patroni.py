@@ -142,7 +142,7 @@ class Patroni(unittest.TestCase):
 
     def switch_over_warm(self):
         """As in the roll for an update, when every member runs bufscale."""
-        psql("CREATE EXTENSION bufscale", PRIMARY)
+        psql("CREATE SCHEMA bufscale; CREATE EXTENSION bufscale SCHEMA bufscale", PRIMARY)
         self.assert_replicates()
         self.switch_over("warmed the cache with", 0)
         psql("DROP EXTENSION bufscale", PRIMARY)

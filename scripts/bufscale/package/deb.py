@@ -1,8 +1,8 @@
 """The Debian package.
 
 Its files lie in two directories of its own, but for the links to its command and to its hook.
-Its one maintainer script only reads, so installing or removing it cannot touch another PostgreSQL
-or a cluster.
+Its maintainer script writes nowhere else, so installing or removing it cannot touch another
+PostgreSQL or a cluster.
 """
 
 from __future__ import annotations
@@ -95,7 +95,8 @@ def _stage(built: build.Build, root: Path) -> None:
     stage_tools(root)
     files.copy(paths.REPO / "monitoring", ("queries.yaml", "alerts.yaml"),
                prefix / "share/monitoring")
-    manual = ["README.md", *(f"docs/{name}" for name in files.listing(paths.REPO / "docs"))]
+    manual = ["README.md", "CHANGELOG.md",
+              *(f"docs/{name}" for name in files.listing(paths.REPO / "docs"))]
     files.copy(paths.REPO, manual, docs)
     licences = (paths.REPO / "LICENSE", built.source_dir / "COPYRIGHT")
     files.write(docs / "copyright", files.Content(b"\n".join(map(Path.read_bytes, licences))))
@@ -134,15 +135,18 @@ def _describe(root: Path, version: str, postgres: str, architecture: str) -> Non
         postgres=postgres, prefix=PREFIX, docs=DOCS)
     (root / "DEBIAN/control").write_text(control, encoding="utf-8")
     (root / "DEBIAN/md5sums").write_text("".join(sums), encoding="utf-8")
-    files.write(root / "DEBIAN/prerm",
-                files.Content((_HERE / "prerm.sh").read_bytes(), executable=True))
+    (root / "DEBIAN/triggers").write_text(f"interest-noawait {layout.DISTRIBUTION_BIN}/postgres\n")
+    script = (_HERE / "maintainer.sh").read_bytes().replace(b"@RELEASE@", postgres.encode())
+    for name in ("preinst", "postinst", "prerm"):
+        files.write(root / "DEBIAN" / name, files.Content(script, executable=True))
 
 
 def make(series: str, out: Path, given: Path | None = None, flags: Sequence[str] = ()) -> Path:
     """Build the server, and write the package of this version of the series into `out`."""
     built = build.ensure_build(features.spec(given, flags))
     postgres = str(source.tree_version(built.source_dir))
-    version = f"{series}+pg{postgres}"
+    # PostgreSQL's release comes first, so that apt never takes an older one for an upgrade.
+    version = f"{postgres}+bufscale{series}"
     architecture = process.output(["dpkg", "--print-architecture"])
     path = out / f"{NAME}_{version}_{architecture}.deb"
     say(f"Packing {path.name}")

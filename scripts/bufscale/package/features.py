@@ -46,7 +46,7 @@ _FEATURES = (
 _OTHER_FLAGS = ("--enable-debug", "--with-system-tzdata=/usr/share/zoneinfo",
                 "--sysconfdir=/etc/postgresql-common",  # pg_service.conf and krb5.keytab
                 "CPPFLAGS=-D_FORTIFY_SOURCE=2", "LDFLAGS=-Wl,-z,relro,-z,now")
-_PATCHES = ("socket-directory.patch", "distribution-files.patch")
+_PATCHES = ("socket-directory.patch", "distribution-files.patch", "updates.patch")
 
 
 def _kept(flags: Sequence[str]) -> list[_Feature]:
