@@ -123,6 +123,46 @@ class CheckTest(harness.TestCase):
         self.assertRegex(self.check(patched(), 1), 'pg_hba.conf, line 2: .*"trsut"')
         self.assert_does_not_start(patched())
 
+    def test_libraries_that_import_what_bufscale_changes(self):
+        self.serve(stock())
+        self.assertNotIn("imports", self.check(patched(), 0))  # all of contrib is installed
+        for name, symbols in {"evictor": "BufTableDelete BufTableLookup BufTableHashCode",
+                              "walker": "BufferDescriptors NBuffers", "hasher": "BufTableLookup",
+                              "index": "BufferBlocks NBuffers ReadBuffer"}.items():
+            uses = "".join(f"extern char s{n} asm(\"{symbol}\"); char *p{n} = &s{n};"
+                           for n, symbol in enumerate(symbols.split()))
+            process.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", self.scratch / f"{name}.so",
+                         f"-I{harness.pg_config(stock(), '--includedir-server')}"],
+                        input=f'#include "postgres.h"\n#include "fmgr.h"\nPG_MODULE_MAGIC;{uses}')
+        (self.scratch / "cut.so").write_bytes((self.scratch / "walker.so").read_bytes()[:999])
+        self.configure({"dynamic_library_path": f"$libdir:{self.scratch}"})
+        self.assertEqual(re.findall(r"warning: imports: .*/(\w+)\.so", self.check(patched(), 0)),
+                         ["evictor", "hasher", "walker", "walker"])
+
+        self.configure({"session_preload_libraries": "evictor"})
+        said = self.check(patched(), 1)
+        self.assertRegex(said, r"problem: imports: .*evictor.so, which is in use.*lockfree_lookup")
+        advice = dict(re.findall(r"(bufscale\.\w+) = (\w+)", said))
+        self.assertEqual(advice, dict.fromkeys(
+            ("bufscale.lockfree_lookup", "bufscale.hot_pages", "bufscale.memory_guard"), "off"))
+        self.configure(advice)
+        self.assertEqual(re.findall(r"imports: .*/(\w+)\.so", self.check(patched(), 0)), ["hasher"])
+        self.assertNotIn("imports", self.check(stock(), 0))
+
+    def test_where_the_extension_would_get_into_a_dump(self):
+        self.serve(patched())
+        self.assertNotIn("dump", self.check(patched(), 0))
+        self.server.sql("CREATE DATABASE shop; CREATE DATABASE clean; CREATE SCHEMA own; "
+                        "CREATE EXTENSION bufscale SCHEMA own")
+        self.server.sql("CREATE EXTENSION bufscale; CREATE VIEW mine AS TABLE bufscale_pool",
+                        "shop")
+        for to, advice in ((patched(), "--exclude-extension"), (stock(), "DROP EXTENSION")):
+            lines = sorted(re.findall("warning: dump: .*", self.check(to, 0)))
+            self.assertEqual(len(lines), 2)
+            self.assertRegex(lines[0], f'schema own of database "postgres".*{advice}')
+            self.assertNotIn("Nor can", lines[0])
+            self.assertRegex(lines[1], r'database "shop".* restore [^,]*view public\.mine\. ')
+
     def test_a_misspelt_value_is_one_problem(self):
         self.serve(stock())
         self.configure({"bufscale.replacement": "clokc"})

@@ -10,6 +10,7 @@ of the scripts. Each file uses only those above it:
     memory.py        how much memory the machine would have for a server
     finding.py       what a check reports
     fit.py           whether the new server's pool would fit in memory
+    imports.py       which libraries might notice how bufscale differs from stock
     checks.py        all that would break if another installation served an instance
     selection.py     the option in pg_ctl.conf that makes a cluster run bufscale
     debian.py        Debian's clusters, and their restart with another server

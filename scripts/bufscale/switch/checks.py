@@ -6,16 +6,16 @@ the switch.
 
 from __future__ import annotations
 
-import contextlib
 import csv
 import functools
 import re
+from pathlib import Path
 from typing import Any, Iterable, Iterator
 
 from ..cli import Failure
-from . import fit, layout
+from . import fit, imports
 from .finding import Finding
-from .installation import Installation
+from .installation import Installation, distribution_release
 from .instance import Instance
 
 # Without one of the first, a server may be unable to read data or to let its users in. The rest
@@ -46,6 +46,16 @@ _DATABASE = """
 SELECT current_setting('dynamic_library_path') AS library_path,
        current_setting('extension_control_path') AS control_path,
        (SELECT json_agg(extname) FROM pg_extension) AS extensions,
+       (SELECT json_build_object('schema', extnamespace::regnamespace, 'dependents', (
+            SELECT json_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0))
+            FROM pg_depend member
+              JOIN pg_depend d ON (d.refclassid, d.refobjid) = (member.classid, member.objid)
+              LEFT JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
+            WHERE (member.refclassid, member.refobjid, member.deptype) = (e.tableoid, e.oid, 'e')
+              AND d.deptype = 'n' AND NOT EXISTS (
+                SELECT FROM pg_depend WHERE deptype = 'e' AND refobjid = e.oid
+                  AND objid = coalesce(r.ev_class, d.objid))))
+        FROM pg_extension e WHERE extname = 'bufscale') AS ours,
        (SELECT json_agg(l) FROM (
             SELECT probin AS name, min(lanname::text) AS language
             FROM pg_proc p LEFT JOIN pg_language ON lanplcallfoid = p.oid
@@ -90,6 +100,7 @@ class _Comparison:
                  going_back: bool) -> None:
         self.instance, self.old, self.new, self.going_back = instance, old, new, going_back
         self._tried: dict[tuple[str, str], Finding | None] = {}
+        self._in_use: set[Path] = set()  # the libraries that the new server would load
 
     def findings(self) -> Iterator[Finding]:
         if self.new.release[0] != self.old.release[0]:
@@ -118,9 +129,16 @@ class _Comparison:
                 yield self._unread(f'database "{name}"', error)
                 continue
             yield from self._database(f'in database "{name}"', database)
+            if database["ours"]:
+                yield self._dump(name, **database["ours"])
             collations += [{**row, "database": name} for row in database["collations"]
                            if row["actual"]]
         yield from self._collations(collations)
+        if self.new.is_bufscale:
+            installed = self.new.libraries(self._setting("dynamic_library_path"))
+            for library in sorted(installed | self._in_use):
+                yield from imports.findings(library, library in self._in_use, functools.partial(
+                    self.instance.setting, self.new.bindir))
 
     def _setting(self, name: str) -> str:
         """From either server, since one of them may refuse the configuration."""
@@ -139,14 +157,13 @@ class _Comparison:
         return Finding(not self.going_back, "unchecked", f"cannot read {what}: {error}.{advice}")
 
     def _release(self, running: tuple[int, int]) -> Iterator[Finding]:
-        newest = max(running, self.old.release)
-        with contextlib.suppress(Failure):  # it need not be installed
-            newest = max(newest, Installation(layout.DISTRIBUTION_BIN, self.instance).release)
+        newest = max(running, self.old.release, distribution_release(self.instance))
         if self.new.release < newest:
             name = "{}.{}".format(*newest)
             yield Finding(not self.going_back, "older minor release",
                           f"{self.new.title} lacks the fixes of {name}, which this machine has. "
-                          + ("Update it." if self.going_back else f"Build bufscale on {name}."))
+                          + ("Update it." if self.going_back else
+                             f"Build bufscale on {name}, with --newest."))
 
     def _build(self) -> Iterator[Finding]:
         for feature in sorted(self.old.features - self.new.features):
@@ -193,16 +210,24 @@ class _Comparison:
         for name, user in users:
             yield from self._library("library", f"for {user}", name, path)
 
+    def _dump(self, database: str, schema: str, dependents: list[str] | None) -> Finding:
+        text = (f'the extension bufscale, in schema {schema} of database "{database}", gets into '
+                "pg_dump of that database and into pg_dumpall, and stock cannot restore it.")
+        if dependents:
+            text += f" Nor can it restore {', '.join(dependents)}."
+        if database == "template1":
+            text += " Every new database gets a copy of it."
+        return Finding(False, "dump", f"{text} " + (
+            "Give pg_dump --exclude-extension=bufscale, or see operating.md."
+            if self.new.is_bufscale else
+            "Its views will not work either. Run DROP EXTENSION bufscale there."))
+
     def _database(self, where: str, database: dict[str, Any]) -> Iterator[Finding]:
         for name in database["extensions"] or ():
-            if self.old.control_file(name, database["control_path"]) and \
+            if name != "bufscale" and self.old.control_file(name, database["control_path"]) and \
                     not self.new.control_file(name, database["control_path"]):
-                if name == "bufscale":
-                    yield Finding(False, "extension", f"bufscale {where} will not work, and a dump "
-                                  "with it will not restore. Run DROP EXTENSION bufscale there.")
-                else:
-                    yield Finding(True, "extension", f"{name} {where} is not installed for the "
-                                                     "new server.")
+                yield Finding(True, "extension", f"{name} {where} is not installed for the new "
+                                                 "server.")
         for library in database["libraries"]:
             # For functions, the server drops this prefix and searches the path.
             name = re.sub(r"^\$libdir/(?=[^/]*$)", "", library["name"])
@@ -224,6 +249,8 @@ class _Comparison:
 
     def _try_library(self, name: str, path: str) -> Finding | None:
         before, after = self.old.library(name, path), self.new.library(name, path)
+        if after:
+            self._in_use.add(after)
         if not before:
             return None
         if not after:

@@ -12,12 +12,12 @@ from typing import Sequence
 from ..cli import Failure, say
 from . import checks, debian, layout, warm
 from .finding import Finding
-from .installation import Installation
+from .installation import Installation, distribution_release
 from .instance import Instance
 
 _EPILOG = """\
 commands:
-  status   say which server each cluster runs
+  status   say which server each cluster runs, and whether bufscale lacks fixes
   check    name whatever a switch would break, and change nothing
   switch   check, then restart with bufscale
   back     check, then restart with the former server
@@ -123,9 +123,11 @@ def _runs_ours(instance: Instance) -> bool:
 def _status(cluster: debian.Cluster) -> None:
     server, ours = cluster.instance.postmaster(), _runs_ours(cluster.instance)
     notes = ["stopped"]
+    patched = Installation(layout.BIN, cluster.instance) if cluster.switched else None
     if server:
-        patched = ours or Installation(server.program.parent, cluster.instance).is_bufscale
-        notes = [f"runs {'bufscale' if patched else 'stock'} ({server.program})"]
+        running = Installation(server.program.parent, cluster.instance)
+        patched = running if running.is_bufscale else patched
+        notes = [f"runs {'bufscale' if running.is_bufscale else 'stock'} ({server.program})"]
     if server and server.replaced:
         notes.append("an update awaits a restart")
     if cluster.under_patroni:
@@ -137,6 +139,9 @@ def _status(cluster: debian.Cluster) -> None:
     if cluster.left_half_done:
         notes.append("a switch is under way, or was cut short and can be repeated")
     print(f"{cluster.name}: {'; '.join(notes)}")
+    if patched and patched.release < (theirs := distribution_release(cluster.instance)):
+        print("  WARNING: bufscale is built on PostgreSQL {}.{} and lacks the fixes of {}.{}. "
+              "Build it again with --newest.".format(*patched.release, *theirs))
 
 
 def _check(name: str, instance: Instance, old: Path, new: Path, going_back: bool,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
@@ -58,6 +59,13 @@ class Installation:
         return _first(path for suffix in ("", ".so") for place in places
                       for path in self._expanded(Path(place + suffix)))
 
+    def libraries(self, search_path: str) -> set[Path]:
+        """All that are installed for it. `search_path` is the value of dynamic_library_path."""
+        found = (self.library(str(path))
+                 for part in ("$libdir", "$libdir/plugins", *filter(None, search_path.split(":")))
+                 for directory in self._expanded(Path(part)) for path in directory.glob("*.so"))
+        return set(filter(None, found))
+
     def _expanded(self, path: Path) -> list[Path]:
         for top in (Path("$libdir"), *self._libs):
             if path.is_relative_to(top):
@@ -73,3 +81,10 @@ class Installation:
     def data_file(self, name: str) -> Path | None:
         """A file such as "tsearch_data/english.stop"."""
         return _first(share / name for share in reversed(self._shares))
+
+
+def distribution_release(instance: Instance) -> tuple[int, int]:
+    """That of the distribution's server, or (0, 0) if it is not installed."""
+    with contextlib.suppress(Failure):
+        return Installation(layout.DISTRIBUTION_BIN, instance).release
+    return (0, 0)
