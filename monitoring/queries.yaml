@@ -3,7 +3,8 @@
 #   DATA_SOURCE_NAME='host=/run/postgresql user=prometheus dbname=postgres' \
 #       prometheus-postgres-exporter --extend.query-path=queries.yaml
 #
-# The role needs pg_monitor, and the database version 1.4 or later of the bufscale extension.
+# The role needs pg_monitor, and the database version 1.4 or later of the bufscale extension,
+# whose schema must be in the role's search_path.
 # A metric is named after its section and its column, as in bufscale_pool_active_buffers.
 # "master: true" keeps a query from running in the databases that the exporter discovers.
 

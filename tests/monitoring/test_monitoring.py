@@ -20,6 +20,7 @@ from bufscale.cluster import PORT, Cluster  # noqa: E402
 from bufscale.stages import prometheus  # noqa: E402
 
 MANUAL = REPO / "docs/monitoring.md"
+OPERATING = REPO / "docs/operating.md"
 ALERTS = REPO / "monitoring/alerts.yaml"
 ALERT_CASES = Path(__file__).resolve().with_name("alerts_test.yaml")
 
@@ -76,8 +77,10 @@ class Exporter(unittest.TestCase):
                 Cluster(install, self.scratch / "data", SETTINGS))
             self.server.initdb()
             self.server.start()
-            self.server.sql("CREATE ROLE prometheus LOGIN IN ROLE pg_monitor;"
-                            "CREATE EXTENSION bufscale")
+            self.server.sql(";".join([  # as the manual says
+                re.search(r"(?s)CREATE SCHEMA.*?(?=```)", OPERATING.read_text())[0],
+                *re.findall(r"-c '(.*)'", MANUAL.read_text()),
+                "ALTER ROLE CURRENT_USER SET search_path = public, bufscale"]))
             return super().run(result)
 
     def start_exporter(self, *flags, newest=True):
