@@ -58,17 +58,21 @@ def transfer(client: Client) -> None:
 
 
 def raise_counter(client: Client) -> None:
-    for _ in range(20):
-        client.load.counter = int(client.db.value(
-            "UPDATE counter SET value = value + 1 RETURNING value"))
+    """In bursts, so that a stalled reader misses enough updates for the page to be pruned."""
+    burst = "BEGIN; UPDATE counter SET value = value + 1 RETURNING value; COMMIT;" * 6
+    for _ in range(10):
+        client.load.counter = int(client.db.query(burst)[-1][0])
+        time.sleep(0.02)
     client.did("raise counter")
 
 
 def stalled_snapshot(client: Client) -> None:
     """A snapshot that is wrongly reused finds the counter too low, or its row pruned away."""
-    for _ in range(3):
-        _expect(client.db, f"""DO 'BEGIN PERFORM test_bufscale_stall_snapshots(4); END';
-            SELECT count(*), bool_and(value >= {client.load.counter}) FROM counter""", 1, "t")
+    for _ in range(2):
+        _expect(client.db, f"""BEGIN; DO 'BEGIN PERFORM test_bufscale_stall_snapshots(2); END';
+            COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ;
+            SELECT count(*), bool_and(value >= {client.load.counter}) FROM counter; COMMIT""",
+                1, "t")
     client.did("stalled snapshot")
 
 
