@@ -74,8 +74,19 @@ class Report(unittest.TestCase):
 
     def test_few_transactions_still_give_a_99th_percentile_and_bytes(self):
         saved = self.saved("--cold", transactions=4, disk_bytes=49152, latency_us={"2500": 4})
-        self.assertEqual(lines(saved, 1)[1], "join 128MB 1 18 36 900 2.5 8 12 1.50")
+        self.assertEqual(lines(saved, 1)[1], "join 128MB 1 18 36 900 2.5 8 12 0.67")
         self.assertNotRegex(self.remarks(saved), "emulated|warning: in")
+
+    def test_only_the_cold_case_of_a_quick_run_is_called_cold(self):
+        saved = measured(make_plan("--quick --cold --rounds 7"), {})
+        for block in saved.blocks:
+            if saved.plan.cases[block.case].workload == "cold-range":
+                block.sides.update({side: replace(one, disk_bytes=1024)
+                                    for side, one in block.sides.items()})
+        self.assertEqual([line.split()[3] for line in lines(saved, 0)],
+                         ["data", "cached", "cold", "cached"])
+        self.assertEqual([line.split()[0] for line in lines(saved, 1)], ["workload", "cold-range"])
+        self.assertIn("The data of the cold case was kept out", self.remarks(saved))
 
     def test_it_says_what_is_emulated_and_where_a_cache_had_a_say(self):
         for saved, said in ((self.saved("--disk-latency 700us"), "emulated volume .* 0.7 ms"),

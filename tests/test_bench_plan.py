@@ -105,7 +105,15 @@ class FlagsTest(unittest.TestCase):
         self.assertEqual(shrunk("--preset freund", 24), (750, [3072], [32], 2))
         self.assertEqual(shrunk("--preset freund --scale 10", 24), (10, [40], [32], 1))
         for file in flags.PRESETS.iterdir():
-            self.assertTrue(make_plan(f"--preset {file.stem}").cases)
+            self.assertTrue(file.stem == "scaling" or make_plan(f"--preset {file.stem}").cases)
+
+    def test_settings_add_to_those_of_a_preset(self) -> None:
+        made = make_plan("--preset feed --set bgwriter_delay=10 "
+                         "--set patched:bufscale.bgwriter_feed=off")
+        self.assertEqual(made.users_settings(made.sides[1]),
+                         {**made.users_settings(made.sides[0]), "bufscale.bgwriter_feed": "off"})
+        self.assertEqual((made.settings["debug_io_direct"], made.settings["bgwriter_delay"]),
+                         ("data", "10"))
 
 
 class PlanTest(unittest.TestCase):
@@ -123,6 +131,7 @@ class PlanTest(unittest.TestCase):
         made = make_plan("--workload children --clients 64")
         connections = int(made.server_settings(made.sides[0], made.cases)["max_connections"])
         self.assertGreater(64 * connections, 64 * 301)
+        self.assertEqual(len(make_plan("--workload children,join --pool 1GB").groups()), 4)
 
     def test_one_pool_holds_the_data_and_the_other_does_not(self) -> None:
         self.assertEqual({case.pool_mb for case in make_plan().cases}, {2048, 128})
@@ -132,11 +141,22 @@ class PlanTest(unittest.TestCase):
 
     def test_the_defaults_can_give_a_verdict_within_their_time(self) -> None:
         for line, cpus, limit in [("", 2, 900), ("", 200, 900), ("--quick", 2, 120),
-                                  ("--minutes 10", 2, 600)]:
+                                  ("--quick --cold", 2, 120), ("--minutes 10", 2, 600)]:
             made = make_plan(line, cpus)
             self.assertGreaterEqual(made.blocks, stats.blocks_needed(len(made.cases)))
             self.assertLessEqual(made.seconds(), limit)
         self.assertLess(make_plan(third=True).seconds(), 900)
+
+    def test_a_quick_run_has_a_cached_case_a_cold_one_and_tpcb(self) -> None:
+        def cases(line: str) -> list[tuple[str, bool, bool]]:
+            made = make_plan(line)
+            return [(case.workload, made.cold(case), case.pool_mb > made.megabytes)
+                    for case in made.cases]
+
+        self.assertEqual(cases("--quick --cold"), [
+            ("join", False, True), ("cold-range", True, False), ("tpcb", False, True)])
+        self.assertEqual(cases("--quick"), [("join", False, True), ("tpcb", False, True)])
+        self.assertEqual(cases("--quick --cold --workload tpcb"), [("tpcb", True, False)])
 
     def test_a_late_run_gives_up_rounds_but_no_block(self) -> None:
         made = make_plan()

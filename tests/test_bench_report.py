@@ -61,7 +61,7 @@ class TablesTest(unittest.TestCase):
 
     def test_the_ladder(self) -> None:
         saved = measured(make_plan(f"{ONE_CASE} --ladder --upto 2"), {"upto1": 2, "upto2": 1.5})
-        self.assertEqual(lines(saved, 0)[3], "join 128MB 1 upto2 7,500 "
+        self.assertEqual(lines(saved, 0)[3], "join 128MB 1 upto2  "
                          "0.750 0.750 to 0.750 -25.0% 1.500 1.500 to 1.500 +50.0%")
 
     def test_warnings(self) -> None:
@@ -82,6 +82,17 @@ def varied(saved: results.Results, change: Callable[..., Any]) -> results.Result
     return replace(saved, blocks=[replace(block, sides={
         side: replace(one, **change(one, block, side)) for side, one in block.sides.items()})
         for block in saved.blocks])
+
+
+def widest() -> results.Results:
+    """A mix with long names, large figures, three sides and several dimensions."""
+    made = make_plan("--mix range-ordered@9,bitmap-parallel,cold-unvacuumed --pool 1500MB --rounds "
+                     "6 --clients 1,1000 --protocol prepared,extended --pin none,colocated",
+                     third=True)
+    return varied(measured(made, {"patched": 12.5}), lambda _, __, side: {
+        "scripts": [{"100000" if side == "patched" else "1250000": 2000}] * 3,
+        "waits": {"LWLock:BufferMapping": 5, "IPC:ProcarrayGroupUpdate": 4},
+        "page_tables_kb": 31900})
 
 
 class ConclusionTest(unittest.TestCase):
@@ -120,11 +131,34 @@ join (1GB pool)."""))
                   for _ in range(200)]
         self.assertLess(sum(map(bool, claims)), 0.15 * len(claims))  # three families of 5% each
 
-    def test_figures_that_disagree_say_why(self) -> None:
+    def test_two_figures_give_their_ratio_however_the_machine_drifts(self) -> None:
         stock, patched = [1, 1, 1, 1, 2, 9, 9, 9, 9], [.8, .8, .8, .8, 3, 7.2, 7.2, 7.2, 7.2]
         saved = varied(measured(make_plan(ONE_CASE), {}), lambda _, block, side: {
             "tps": [1000 * (patched if side == "patched" else stock)[block.block]]})
-        self.assertRegex(lines(saved, 0)[1], "2,000 3,000 0.800 .* unsteady: .* medians is 1.50$")
+        self.assertRegex(lines(saved, 0)[1], " 2,000 1,600 0.800 ")
+        slow = varied(saved, lambda one, *_: {"tps": [one.tps[0] / 363]})
+        self.assertRegex(lines(slow, 0)[1], " 5.510 4.408 0.800 ")
+
+    def test_every_verdict_is_that_of_its_printed_interval(self) -> None:
+        noise, verdicts = random.Random(2), set()
+        quiet = measured(make_plan(f"{ONE_CASE} --clients 1,2,3,4 --control none"), {})
+        for spread in (0.002, 0.2) * 30:
+            saved = varied(quiet, lambda _, block, side: {"tps": [1000 * (
+                1 + spread * noise.gauss(block.case / 2 - 0.5, 1) / 2 * (side == "patched"))]})
+            rows = tables.tables(saved.plan, summary.summarise(saved))[0].rows[1:]
+            for *_, stock, patched, ratio, interval, verdict in rows:
+                low, high = map(float, interval.split(" to "))
+                self.assertEqual(verdict == "~", low <= 1 <= high, (interval, verdict))
+                self.assertAlmostEqual(float(patched.replace(",", "")) / 1000, float(ratio),
+                                       delta=0.0011)
+                verdicts.add(re.sub(r"[\d.]", "", verdict))
+            self.assertEqual("unconfirmed" in self.said(saved), "unconfirmed" in str(rows))
+        self.assertLessEqual({"~", "+%", "+% unconfirmed", "-% unconfirmed"}, verdicts)
+
+    def test_too_few_blocks_for_many_cases_leave_a_large_gain_unconfirmed(self) -> None:
+        saved = measured(make_plan(f"{ONE_CASE} --clients 1,2,3 --blocks 6"), {"patched": 3})
+        self.assertRegex(lines(saved, 0)[1], r"3.000 to 3.000 \+200.0% unconfirmed$")
+        self.assertRegex(self.said(saved), "^The patched server seems faster than stock by 200.0%")
 
     def test_a_busy_machine_and_a_large_pool_that_misses_draw_warnings(self) -> None:
         saved = replace(measured(make_plan(f"{ONE_CASE} --pool large"), {}), other_cpus=10000)
@@ -146,7 +180,7 @@ join (1GB pool)."""))
             "scripts": [{"100": 1800}, {"350" if side == "patched" else "700": 200}]})
         self.assertEqual([line.split(" ", 3)[3] for line in lines(saved, 1)[1:]], [
             "select1 90.0% 100 100 100 100 1.000 1.000 to 1.000 ~",
-            "tpcb 10.0% 700 350 700 350 0.500 0.500 to 0.500 -50.0%"])
+            "tpcb 10.0% 700 350 700 350 2.000 2.000 to 2.000 +100.0%"])
         self.assertIn("Compared with stock, the patched server's mean latency in the mix "
                       'select1+tpcb (1GB pool) is 50% lower for the script "tpcb".',
                       self.said(saved))
@@ -180,18 +214,13 @@ class FilesTest(unittest.TestCase):
             with self.file.with_name(table).open(newline="") as file:
                 self.assertEqual({row["workload"] for row in csv.DictReader(file)}, {f"'{name}"})
 
-    @unittest.skipUnless(shutil.which("chromium"), "there is no chromium")
-    def test_a_browser_draws_the_plots_and_shows_names_as_text(self) -> None:
-        packages.require(packages.python_module("matplotlib"))
-        made, name = make_plan(ONE_CASE), '<b onclick="x">&amp;</td><script>x</script>'
-        self.publish(measured(replace(made, workloads={name: made.workloads["join"]}, cases=[
-            replace(case, workload=name) for case in made.cases]), {"patched": 2}))
+    def in_a_browser(self, expression: str) -> Any:
+        """Its value on the page, in a window of 1,300 pixels."""
         # The page allows no script, so another page looks at it.
-        self.file.with_name("frame.html").write_text("""<iframe src="report.html" onload="
-            const page = this.contentDocument, all = (tags) => [...page.querySelectorAll(tags)];
-            document.body.textContent = encodeURIComponent(JSON.stringify([
-                all('p')[0].innerText, all('td')[0].innerText, all('b, script').length,
-                all('img').map((image) => image.naturalWidth > 300)]))"></iframe>""")
+        self.file.with_name("frame.html").write_text(f"""<iframe src="report.html" width=1300
+            onload="const all = (tags) => [...this.contentDocument.querySelectorAll(tags)];
+            document.body.textContent = encodeURIComponent(JSON.stringify({expression}))
+            "></iframe>""")
         dom = subprocess.run(
             ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
              "--disable-background-networking", "--disable-component-update", "--disable-sync",
@@ -199,7 +228,24 @@ class FilesTest(unittest.TestCase):
              f"--user-data-dir={self.file.parent / 'profile'}", "--dump-dom",
              self.file.with_name("frame.html").as_uri()],
             check=True, capture_output=True, text=True, timeout=120).stdout
-        self.assertEqual(json.loads(unquote(re.sub("<.*?>", "", dom))), [
+        return json.loads(unquote(re.sub("<.*?>", "", dom)))
+
+    @unittest.skipUnless(shutil.which("chromium"), "there is no chromium")
+    def test_the_widest_tables_fit_the_window(self) -> None:
+        with mock.patch("bufbench.publish._plots", return_value=[]):
+            self.publish(widest())
+        self.assertEqual(self.in_a_browser(
+            "all('html, div').map((box) => box.scrollWidth - box.clientWidth)"), [0] * 5)
+
+    @unittest.skipUnless(shutil.which("chromium"), "there is no chromium")
+    def test_a_browser_draws_the_plots_and_shows_names_as_text(self) -> None:
+        packages.require(packages.python_module("matplotlib"))
+        made, name = make_plan(ONE_CASE), '<b onclick="x">&amp;</td><script>x</script>'
+        self.publish(measured(replace(made, workloads={name: made.workloads["join"]}, cases=[
+            replace(case, workload=name) for case in made.cases]), {"patched": 2}))
+        self.assertEqual(self.in_a_browser(
+            """[all('p')[0].innerText, all('td')[0].innerText, all('b, script').length,
+                all('img').map((image) => image.naturalWidth > 300)]"""), [
             f"The patched server is faster than stock in 1 of 1 cases: by 100.0% in {name} "
             "(128MB pool).", name, 0, [True, True]])
 

@@ -134,6 +134,15 @@ class RunTest(unittest.TestCase):
             self.assert_refused(f"--cold={memory}", r"cannot be cold: .*\(tmpfs\).* on a disk")
             self.assertEqual(list(memory.iterdir()), [])
 
+    def test_a_quick_run_says_if_it_has_no_disk(self) -> None:
+        prefix = str(bench_fakes.install(self.directory / "prefix", self.pids))
+        with paths.scratch_dir(Path("/dev/shm")) as self.tmp:
+            said = self.finish(self.command("--quick", "--rounds=1", "--baseline", prefix,
+                                            "--patched", prefix, "--out", "o ut"), 0)
+        for text in said:  # before the run, and in the report
+            self.assertRegex(" ".join(text.split()), r"cold case is left out.* \(tmpfs\).* --cold")
+        self.assertEqual(list(self.results()["plan"]["workloads"]), ["join", "tpcb"])
+
     def test_cold_in_no_directory(self) -> None:
         self.assert_refused("--cold=absent", "there is no directory .*absent")
 

@@ -130,10 +130,14 @@ class Figures(unittest.TestCase):
         for _ in range(3):
             self.assertEqual(len({tuple(timer._order(cases.CASES[0], 1)) for _ in range(6)}), 6)
 
+    def test_fewer_misses_have_a_ratio_above_one(self) -> None:
+        replay = tables.Replay("a", 100, 9, 4, {"stock": 40, "patched": 20, "optimum": 10})
+        self.assertEqual(tables.miss_ratios([replay], "stock").rows[1][-2:], ["2.000", "4.000"])
+
     def test_a_faster_patched_server_has_a_speed_up_above_one(self) -> None:
         summary, = tables.summarise([
             timing.Round("hit-hot", 1, block, [], {"stock": 100 + block, "patched": 50, "floor": 5})
             for block in range(7)])
         self.assertEqual(list(summary.speedups), ["stock"])
         self.assertRegex(report.text(tables.timings([summary], "stock")),
-                         r"hit-hot +1 +stock +103.0 +50.0 +2.060 +2.000 to 2.120 +.106.0% +5.0")
+                         r"hit-hot +1 +stock +103 +50 +2.060 +2.000 to 2.120 +.106.0% +5.0")

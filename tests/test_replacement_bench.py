@@ -132,7 +132,7 @@ class Search(unittest.TestCase):
             tables.Repetition(Case("search", "a load", pool, 1), 1, {
                 "stock": {"misses": stock}, "patched": {"misses": ours}})
             for pool, stock, ours in ((100, 0, 30), (200, 1000, 1100))], SIDES)))
-        self.assertRegex(table, r"0.000 +0.300 +1.300\n.* 5.000 +5.500 +1.100\nworst +1.300\n")
+        self.assertRegex(table, r"0.000 +0.300 +0.769\n.* 5.000 +5.500 +0.909\nworst +0.769\n")
         self.assertIn("Load 1 is a load.", " ".join(table.split()))
 
 
@@ -144,21 +144,23 @@ class Ratios(unittest.TestCase):
                 "stock": {"references": 1000, "misses": 400}})
             for pool, misses in ((128, 100), (256, 576))], SIDES)
         self.assertRegex(report.text(tables.table("traces", summaries)),
-                         r"128 +1 +0.4000 +0.1000 +0.250\n.*\ngeometric mean +0.600\nworst +1.440")
+                         r"128 +1 +0.4000 +0.1000 +4.000\n.*\ngeometric mean +1.667\nworst +0.694")
 
     def writes(self, stock, patched):
-        rest = {"victims": 1000, "written": 900, "tps": 50}
+        rest = {"victims": 1000, "written": 900}
         return report.text(tables.table("writes", tables.summarise([
             tables.Repetition(Case("writes", "w", 128, 4), seed, {
-                "stock": {**rest, "backend_writes": stock},
-                "patched": {**rest, "backend_writes": count}})
+                "stock": {**rest, "backend_writes": stock, "tps": 50},
+                "patched": {**rest, "backend_writes": count, "tps": 60}})
             for seed, count in enumerate(patched)], SIDES)))
 
     def test_repetitions_give_an_interval(self):
         table = self.writes(500, (100, 150, 200, 200, 250, 300))
-        self.assertRegex(table, r"that wrote +patched +50.0% +20.0% +0.400 +0.200 to 0.600")
+        self.assertRegex(table, r"that wrote +patched +50% +20% +2.500 +1.667 to 5.000 +\+150")
+        self.assertRegex(table, r"tps +patched +50 +60 +1.200 ")
         self.assertRegex(table, r"written .* 1.000 to 1.000 +~\n")
-        self.assertRegex(self.writes(500, (100,)), r"0.200 +none +\?")
+        self.assertRegex(self.writes(500, (100,)), r"5.000 +none +\?")
+        self.assertRegex(self.writes(500, (0,) * 6), r"by backends +patched +500 +0 +inf ")
 
     def test_a_baseline_of_zero_has_no_ratio(self):
         self.assertRegex(self.writes(0, (7,)), r"by backends +patched +0 +7 +none +none")

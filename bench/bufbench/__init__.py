@@ -11,6 +11,7 @@ throughput, publish                         its command, and `report`
 flags, workloads, planner, plan             from the flags to a plan
 trial, measure, pgbench, pinning, logs      running the servers and the load
 cold                                        keeping the data out of the kernel's cache
+scaling                                     the preset for a large machine, and its page
 summary, conclusion, tables, plots          from transactions to figures and words
 
 micro, drop, resize, warm, replacement, advice, instructions and sharing are the other commands.

@@ -13,6 +13,9 @@ from .options import ListOf, Number, OneOf, Size, Whole
 
 PRESETS = Path(__file__).resolve().parents[1] / "presets"
 MINUTES = Number(0.1, 10000)
+SCALING = "scaling"  # the preset that scaling/sizing.py completes
+_NOT_FOR_SCALING = ("workload", "mix", "pool", "protocol", "pin", "ladder", "toggle", "quick",
+                    "cold", "disk_latency")
 
 
 def _cpus(text: str) -> list[int]:
@@ -44,8 +47,8 @@ def add_cases(flags: options.Parser, workload: str, clients: str, cpus: str,
                        "may be repeated")
     switch("--durable", action="store_true", help="with real commits and checkpoints")
     switch("--preset", choices=sorted(file.stem for file in PRESETS.glob("*.args")),
-           help="the workloads of read-ahead, or the set-up of a proposal on pgsql-hackers; "
-           "other flags override it")
+           help="scaling curves that are sized to the machine, the workloads of read-ahead, or "
+           "the set-up of a proposal on pgsql-hackers; other flags override it")
     add("--scale", options.SCALE, "N", f"pgbench's, 15MB each: {scale}")
     add("--clients", ListOf(OneOf(("sweep",), Whole(1, 100_000))), "LIST",
         f"{clients}; a sweep goes from 1 to 8 for each CPU")
@@ -66,7 +69,8 @@ def _parser() -> options.Parser:
     add_cases(flags, ",".join(workloads.DEFAULT), "one for each CPU unless given",
               "all; with fewer than 4, most cases take a single one")
     add, switch = flags.add, flags.add_argument
-    switch("--quick", action="store_true", help="the headline cases at scale 10, in 2 minutes")
+    switch("--quick", action="store_true",
+           help="a cached join, a cold index scan and TPC-B, at scale 10 and in 2 minutes")
     switch("--resume", type=Path, nargs="?", const=True, metavar="DIR",
            help="go on with the interrupted run in DIR, or in --out")
     switch("--cold", type=Path, nargs="?", const=True, metavar="DIR",
@@ -102,10 +106,18 @@ def parse(argv: Sequence[str], command: options.Parser | None = None) -> argpars
         text = (PRESETS / f"{args.preset}.args").read_text()
         preset = _parser().parse_args(shlex.split(text, comments=True))
         args.preset_scale = preset.scale
+        args.set = [*(preset.set or []), *(args.set or [])]  # the last value of a name counts
         for name, value in vars(preset).items():
             if value and getattr(args, name) is None:
                 setattr(args, name, value)
                 args.shrinkable.add(name)
+    args.overview = args.quick and not (args.workload or args.mix)  # of our own three cases
+    for name in _NOT_FOR_SCALING if args.preset == SCALING else ():
+        if getattr(args, name) and name not in args.shrinkable:
+            flags.error(f"--preset {SCALING} has its own cases, and does not go with "
+                        f"--{name.replace('_', '-')}")
+    if args.preset == SCALING and len(args.cpus or []) > 1:
+        flags.error(f"--preset {SCALING} takes --cpus only once")
     for one, others in {"ladder": ("baseline", "patched", "toggle"), "upto": ("patched",),
                         "toggle": ("baseline",), "rounds": ("minutes",),
                         "dump": ("data", "preset"), "data": ("preset",)}.items():

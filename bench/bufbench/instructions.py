@@ -73,12 +73,12 @@ def main() -> None:
                 run.file.with_name(f"callgrind.{build.name}.{length}"))
         run.record.update(scale=args.scale, pool_mb=pool_mb, warmup=warmup, other_cpus=0,
                           transactions=args.transactions, instructions_per_transaction=each)
-        rows = [[name, f"{count:,.1f}", f"{count / each[builds[0].name] - 1:+.2%}"]
+        rows = [[name, f"{count:,.1f}", f"{each[builds[0].name] / count:.4f}"]
                 for name, count in each.items()]
-        run.finish(each, [report.Table(title, [["side", "instructions", "change"], *rows], (
-            "The CPU instructions that a backend executes for one query, and the change from "
-            f"{builds[0].name}. To see them by function, run callgrind_annotate on the callgrind.* "
-            "files beside this report."))])
+        run.finish(each, [report.Table(title, [["side", "instructions", "ratio"], *rows], (
+            "The CPU instructions that a backend executes for one query. A ratio above 1 means "
+            f"fewer than {builds[0].name} needs. To see them by function, run callgrind_annotate "
+            "on the callgrind.* files beside this report."))])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import platform
 import re
@@ -17,6 +18,7 @@ PAGE_SIZE = 8192
 PAGES_PER_MB = MB // PAGE_SIZE
 SHARED_MEMORY = Path("/dev/shm")
 _SYSTEM = Path("/sys/devices/system")
+_CGROUPS, _OUR_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cpus() -> list[int]:
@@ -36,7 +38,7 @@ def pinned(to: list[int]) -> Iterator[None]:
 
 
 def numa_nodes() -> int:
-    return max(1, len(list(Path("/sys/devices/system/node").glob("node[0-9]*"))))
+    return max(1, len(list(_SYSTEM.glob("node/node[0-9]*"))))
 
 
 def cpu_list(text: str) -> list[int]:
@@ -76,14 +78,35 @@ def _field(file: str, name: str) -> str:
     return match[1] if match else ""
 
 
-def _cgroup_limits() -> Iterator[int]:
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
+def _cgroup_limit(controller: str, *files: str) -> float:
+    """The least of our group and those above it. The files are version 2's, and then version 1's.
+
+    Two numbers are a quota and its period.
+    """
+    limits = [math.inf]
+    for line in _read(_OUR_CGROUPS).splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
+        if not controllers or controller in controllers.split(","):
             for level in (Path(group), *Path(group).parents):
-                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                    yield int(Path(f"/sys/fs/cgroup/{controllers}/{level}/{name}").read_text())
+                texts = (_read(Path(f"{_CGROUPS}/{controllers}/{level}/{name}"))
+                         for name in (files[1:] if controllers else files[:1]))
+                words = " ".join(texts).split()
+                if words and all(map(str.isdecimal, words)):  # no limit is "max", or -1
+                    limits.append(int(words[0]) / int(words[1]) if words[1:] else int(words[0]))
+    return min(limits)
+
+
+def cpu_limit() -> float:
+    """A container's, in CPUs. Like the next two, it is infinite if there is none."""
+    return _cgroup_limit("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+
+
+def process_limit() -> float:
+    return _cgroup_limit("pids", "pids.max", "pids.max")
+
+
+def memory_limit() -> float:
+    return _cgroup_limit("memory", "memory.max", "memory.limit_in_bytes")
 
 
 def meminfo(name: str) -> int:
@@ -94,7 +117,7 @@ def meminfo(name: str) -> int:
 
 def available_memory() -> int:
     """In bytes, within a container's limit."""
-    return min([meminfo("MemAvailable"), *_cgroup_limits()])
+    return int(min(meminfo("MemAvailable"), memory_limit()))
 
 
 def shared_memory() -> int:
@@ -177,9 +200,35 @@ def advice() -> Iterator[str]:
         yield f"other work takes {others:.1f} of the {len(cpus())} CPUs, and will add noise."
 
 
+def _distinct(file: str) -> int:
+    """How many different contents a file has among our CPUs."""
+    return len({_read(_SYSTEM / f"cpu/cpu{cpu}/{file}") for cpu in cpus()} - {""})
+
+
+def layout() -> list[str]:
+    """In sentences, for a reader who must judge how the figures scale."""
+    parts = topology()
+    sockets = sum(name.startswith("socket") for name in parts)
+    lines = [f"{sockets} socket(s), {_distinct('topology/thread_siblings_list')} core(s), "
+             f"{len(cpus())} CPU(s)"]
+    if cache := _read(_SYSTEM / f"cpu/cpu{cpus()[0]}/cache/index3/size"):
+        lines[0] += f", {_distinct('cache/index3/shared_cpu_list')} L3 cache(s) of {cache}B"
+    for node in sorted(_SYSTEM.glob("node/node[0-9]*"), key=lambda path: int(path.name[4:])):
+        kilobytes = re.search(r"MemTotal: *(\d+)", _read(node / "meminfo"))
+        lines.append(f"{node.name}: CPUs {cpu_text(parts[node.name]) or 'none'}, "
+                     f"{int(kilobytes[1] if kilobytes else 0) / MB:.0f}GB, "
+                     f"distances {_read(node / 'distance')}")
+    if cpu_limit() < len(cpus()):
+        lines.append(f"A container limits the CPU time to that of {cpu_limit():g} CPU(s)")
+    if memory_limit() < meminfo("MemTotal"):
+        lines.append(f"A container limits the memory to {memory_limit() / MB / 1024:.1f}GB")
+    return lines
+
+
 def describe() -> dict[str, object]:
     return {"cpu": _field("/proc/cpuinfo", "model name") or platform.machine(),
             "cpus": len(cpus()), "numa_nodes": numa_nodes(),
             "memory_mb": meminfo("MemTotal") // MB,
             "kernel": platform.release(), "huge_pages": huge_pages()[0], **tuning(),
-            "topology": {name: cpu_text(part) for name, part in topology().items()}}
+            "topology": {name: cpu_text(part) for name, part in topology().items()},
+            "layout": layout()}

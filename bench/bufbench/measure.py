@@ -80,7 +80,7 @@ class Bench:
     @contextlib.contextmanager
     def servers(self, group: Sequence[Case]) -> Iterator[dict[str, Session]]:
         writes, sides = self.plan.writes(group), self.plan.servers(group)
-        lasting = writes and self.plan.disk  # copying to a disk would take longer than the turns
+        lasting = writes and self.plan.cold(group[0])  # a copy on a disk would outlast the turns
         random.shuffle(sides)
         # A server that only tries for reserved huge pages must not take them from one that insists.
         sides.sort(key=lambda side: not self.plan.needs_huge_pages(side))
@@ -114,14 +114,14 @@ class Bench:
             template.check_unchanged()
 
     def _rounds(self, block: int, case: Case, monitors: Mapping[str, Session]) -> Block:
-        plan = self.plan
+        plan, cold = self.plan, self.plan.cold(case)
         sides = {side.name: side for side in plan.sides_in([case])}
         schedule = list(itertools.islice(orders(list(sides)), plan.rounds_in(block, case)))
         pgbench = Pgbench(self.pgbench, plan.scale, case.clients, case.threads, case.protocol,
-                          case.pin == "colocated" or bool(plan.disk), plan.variables)
+                          case.pin == "colocated" or cold, plan.variables)
         places = pinning.layout(case.pin, case.cpu_list, case.clients, case.threads)
         turns: dict[str, Turns] = {}
-        seconds = (equal_work(case.duration, self.speeds[case]) if plan.disk and case in self.speeds
+        seconds = (equal_work(case.duration, self.speeds[case]) if cold and case in self.speeds
                    else dict.fromkeys(sides, case.duration))
 
         def switch_to(side: Side) -> Turns:
@@ -134,7 +134,7 @@ class Bench:
             for side in shuffled:
                 one = turns[side.name] = stack.enter_context(pgbench.start_paused(
                     monitors[side.server], plan.workloads[case.workload],
-                    ColdTurns if plan.disk else Turns))
+                    ColdTurns if cold else Turns))
                 if case.pin != "none":
                     pinning.apply(places, one.run.child.pid, one.backends)
             for side in shuffled * _WARMUP_TURNS:

@@ -64,6 +64,8 @@ class Case:
     duration: float  # measured seconds of one side's turn
     minor: bool  # has half the rounds
     control: bool
+    cached: bool = False  # although the plan has a disk
+    curve: str = ""  # the title of the scaling curve on which it lies
 
     @property
     def cpu_list(self) -> list[int]:
@@ -119,8 +121,17 @@ class Plan:
     def megabytes(self) -> int:
         return self.data_mb or 15 * self.scale  # older results have only the scale
 
+    def cold(self, case: Case) -> bool:
+        return bool(self.disk) and not case.cached
+
+    @property
+    def partly_cold(self) -> bool:
+        return len(set(map(self.cold, self.cases))) > 1
+
     def blocks_needed(self) -> int:
         """For a verdict on every ratio of tps, and on every script of a mix."""
+        if self.cases[0].curve:  # its points have intervals, and no verdicts
+            return stats.MIN_BLOCKS
         scripts = sum(len(self.workloads[case.workload].parts) for case in self.cases)
         return stats.blocks_needed(max(len(self.cases) * len(self.pairs), scripts))
 
@@ -154,15 +165,19 @@ class Plan:
         """The cases that share a start of the servers: readers can, and a writer is alone."""
         groups: dict[object, list[Case]] = {}
         for case in self.cases:
-            key = case if self.writes([case]) else (case.pool_mb, case.cpus)
+            # Many locks raise max_connections, which must not bear on other workloads.
+            key = case if self.writes([case]) else (case.pool_mb, case.cpus, case.cached,
+                                                    self._connections_per_client(case))
             groups.setdefault(key, []).append(case)
         return list(groups.values())
 
+    def _connections_per_client(self, case: Case) -> int:
+        """max_connections sizes the lock table too."""
+        return max(len(self.sides) if self.toggle else 1,
+                   math.ceil(self.workloads[case.workload].locks / _LOCKS_PER_CONNECTION))
+
     def server_settings(self, side: Side, group: Sequence[Case]) -> dict[str, str]:
-        # max_connections sizes the lock table too.
-        each = len(self.sides) if self.toggle else 1
-        connections = max(case.clients * max(each, math.ceil(
-            self.workloads[case.workload].locks / _LOCKS_PER_CONNECTION)) for case in group)
+        connections = max(case.clients * self._connections_per_client(case) for case in group)
         return {"max_connections": str(max(100, connections + 20)), **self.settings,
                 **side.settings, "shared_buffers": f"{group[0].pool_mb}MB"}
 
@@ -176,12 +191,16 @@ class Plan:
 
     def warmup(self, case: Case) -> float:
         """Seconds for each side in each block. A larger pool has more pages to map."""
-        return 0.1 if self.disk else max(0.1, min(self.megabytes / 2250, 5), case.duration)
+        if case.curve:  # each backend maps them for itself, in its share of a CPU
+            crowding = max(1, case.clients / len(case.cpu_list))
+            return max(case.duration, crowding * min(self.megabytes, case.pool_mb) / 1000)
+        return 0.1 if self.cold(case) else max(0.1, min(self.megabytes / 2250, 5), case.duration)
 
     def busy_seconds(self, block: int, case: Case) -> float:
         """Of one side."""
         turns = [self.warmup(case) / 2] * 2 + [case.duration] * self.rounds_in(block, case)
-        if self.disk:  # a turn ends with its last transaction, which reads a page for each 10 us
+        if self.disk and not case.cached:
+            # A turn ends with its last transaction, which reads a page for each 10 us.
             cached = self.workloads[case.workload].milliseconds / 1000
             last = min(1.5, cached * (self.disk.latency_us + 100) / 10 * (1 + case.clients / 16))
             return sum(max(turn, last / 2) + 0.06 for turn in turns[1:])
@@ -190,7 +209,7 @@ class Plan:
     def group_seconds(self, block: int, group: Sequence[Case]) -> float:
         """A forecast. Only the turns take a fixed time; the rest depends on the machine."""
         # To copy the data, and to fill the pool, whose memory is touched for the first time.
-        start = (0.15 + 0.0007 * self.megabytes * (self.writes(group) and not self.disk)
+        start = (0.15 + 0.0007 * self.megabytes * (self.writes(group) and not self.cold(group[0]))
                  + 0.002 * min(group[0].pool_mb, self.megabytes))
         seconds = len(self.servers(group)) * start
         for case in group:

@@ -17,8 +17,10 @@ from bufscale.cli import Failure, say
 from . import data, machine, options, room, workloads
 from .cold import disk
 from .command import settings_of
+from .flags import SCALING
 from .own import backup
 from .plan import CONTROL, DURABLE, SETTINGS, Case, Own, Plan, pool_mb
+from .scaling import sizing
 from .sides import STOCK_MAJOR, Side
 from .workloads import Workload
 
@@ -87,11 +89,11 @@ def _points(args: Namespace, workload: Workload, allowed: list[int],
         yield from ((cpus, clients, counts[clients]) for clients in sorted(counts))
 
 
-def _duration(args: Namespace, workload: Workload, clients: int, cpus: int) -> float:
+def _duration(args: Namespace, workload: Workload, clients: int, cpus: int, cold: bool) -> float:
     # After a reload, each backend also reads the configuration.
     latency = (workload.milliseconds + bool(args.toggle)) * max(1, clients / cpus) / 1000
     least = _DURABLE_SECONDS if args.durable and workload.writes else 0.1
-    if disk.chosen(args):  # a slow statement prolongs its turn, but a script of many does not
+    if cold:  # a slow statement prolongs its turn, but a script of many does not
         least, latency = 0.25 if clients == 1 else 0.5, latency * bool(workload.parts)
     return float(args.duration or round(max(least, 10 * latency), 2))
 
@@ -105,20 +107,22 @@ def _cases(args: Namespace, chosen: Sequence[Workload], pools: Sequence[int],
     for workload in chosen:
         protocols = [workload.protocol] if workload.protocol else args.protocol or ["prepared"]
         points = list(_points(args, workload, allowed, workload is chosen[0]))
-        # A quick run has no time for a scan that misses.
-        brief = args.quick and not (args.workload or args.mix or args.pool or workload is chosen[0])
-        places = itertools.chain(itertools.product(pools[:1] if brief else pools, points), [
+        cold = bool(disk.chosen(args)) and (not args.overview
+                                            or workload.name == workloads.QUICK_COLD)
+        its = pools if args.pool or not args.overview else pools[-1:] if cold else pools[:1]
+        places = itertools.chain(itertools.product(its, points), [
             (pools[-1], (allowed, max(2 * len(allowed), workload.clients), True))] * parallel)
         for pool, (cpus, clients, minor) in places:
-            duration = _duration(args, workload, clients, len(cpus))
+            duration = _duration(args, workload, clients, len(cpus), cold)
             minor = minor or duration > _SLOW_SECONDS and not (args.duration or args.rounds)
             cases += [Case(workload.name, pool, clients, protocol, pin, machine.cpu_text(cpus),
-                           duration, minor, args.control == "all")
+                           duration, minor, args.control == "all",
+                           bool(disk.chosen(args)) and not cold)
                       for protocol in protocols for pin in args.pin or ["none"]]
             if len(cases) > _MOST_CASES:
                 raise Failure(f"the lists make over {_MOST_CASES} cases. Shorten them.")
     if args.control in (None, "one"):  # the smallest pool is the cheapest, and the noisiest
-        noisy = min(cases, key=lambda case: (case.minor, case.pool_mb))
+        noisy = min(cases, key=lambda case: (case.minor, not case.cached, case.pool_mb))
         cases[cases.index(noisy)] = replace(noisy, control=True)
     return list(dict.fromkeys(cases))
 
@@ -144,7 +148,8 @@ def _own(args: Namespace) -> Own | None:
 
 
 def _workloads(args: Namespace) -> list[Workload]:
-    default = () if args.mix else workloads.QUICK if args.quick else workloads.DEFAULT
+    quick = [name for name in workloads.QUICK if name != workloads.QUICK_COLD or disk.chosen(args)]
+    default = () if args.mix else quick if args.quick else workloads.DEFAULT
     chosen = workloads.choose(args.workload or default, args.mix or ())
     for workload in chosen:
         if args.toggle and args.toggle[0] in (setting.partition("=")[0]
@@ -175,12 +180,14 @@ def make(args: Namespace, builds: Sequence[str], allowed: list[int],
                for _, clients, _ in _points(args, workload, allowed, workload is chosen[0]))
     cold = disk.chosen(args)
     pools = {pool: pool if isinstance(pool, int) else pool_mb(pool, data_mb, most)
-             for pool in args.pool or (["small"] if cold else ["large", "small"])}
+             for pool in args.pool or (["small"] if cold and not args.overview
+                                       else ["large", "small"])}
+    cases = (sizing.cases(args, chosen, data_mb) if args.preset == SCALING
+             else _cases(args, chosen, list(pools.values()), allowed))
     sides = _sides(args, builds)
     given = [*(name for _, name, _ in args.set or []), *(args.toggle or [])[:1]]
     plan = Plan({workload.name: workload for workload in chosen}, sides, _pairs(args, sides),
-                _cases(args, chosen, list(pools.values()), allowed),
-                args.toggle[0] if args.toggle else None, steps(args) if args.ladder else [],
+                cases, args.toggle[0] if args.toggle else None, steps(args) if args.ladder else [],
                 scale, 0, 0,
                 {**SETTINGS, **(DURABLE if args.durable else {}), **data.own_settings(own, given),
                  **{name: value for side, name, value in args.set or [] if not side}}, None,
@@ -222,6 +229,8 @@ def fitted(args: Namespace, builds: Sequence[str], allowed: list[int], known: Pl
 
 def shrink_preset(args: Namespace, scratch: Path, allowed: list[int]) -> None:
     """Scale down what a preset asks for until it fits, and say so."""
+    if args.preset == SCALING:
+        sizing.complete(args, allowed)
     most = _PRESET_CLIENTS_PER_CPU * max(map(len, args.cpus or [allowed]))
     if "clients" in args.shrinkable and max(args.clients) > most:
         say(f"notice: preset {args.preset} is scaled down from {max(args.clients)} clients to "

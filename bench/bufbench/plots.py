@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
-from . import results, summary, tables
+from . import report, results, summary, tables
 from .plan import CONTROL, Plan
 from .report import Plot
+from .scaling import page
 from .summary import Ratio, Row
 
 # By name, since the type checker may run under a Python that lacks it.
@@ -77,8 +78,8 @@ def _ratios(plan: Plan, rows: Sequence[Row]) -> Plot:
     axes.set_yticklabels([_text(f"{tables.label(plan, row.case)}: {ratio.side}/{ratio.against}")
                           for row, ratio in shown])
     return Plot("Ratios", _svg(figure), "Medians with their 95% intervals. Blue is a gain, orange "
-                "a loss, and grey a difference that may be noise. A diamond is a control: the "
-                "same build measured twice.")
+                "a loss, and grey a difference that may be noise or is unconfirmed. A diamond is a "
+                "control: the same build measured twice.")
 
 
 def _clients(plan: Plan, rows: Sequence[Row]) -> Plot | None:
@@ -92,13 +93,45 @@ def _clients(plan: Plan, rows: Sequence[Row]) -> Plot | None:
     for axes, curve in zip(panels, curves.values()):
         counts = [row.case.clients for row in curve]
         for side, colour in _colours(plan).items():
-            axes.plot(counts, [row.sides[side].tps for row in curve], "o-", color=colour,
-                      markersize=4, label=_text(side))
+            axes.plot(counts, [row.paired_tps(plan.pairs)[side] for row in curve], "o-",
+                      color=colour, markersize=4, label=_text(side))
         axes.set(xscale="log", xlabel="clients", ylabel="tps", xticks=counts, xticklabels=counts,
-                 ylim=(0, 1.1 * max(side.tps for row in curve for side in row.sides.values())))
+                 ylim=(0, 1.1 * axes.dataLim.ymax))
         axes.minorticks_off()
     _legend(figure, panels[0])
     return Plot("Throughput against clients", _svg(figure), "Medians over the rounds.")
+
+
+def _scaling(plan: Plan, rows: Sequence[Row]) -> Plot:
+    curves, pair = page.curves(rows), plan.headline()[-1]
+    down, cpus = math.ceil(len(curves) / 3), len(plan.cases[0].cpu_list)
+    figure = Figure(figsize=(12, 3.5 * down), constrained_layout=True)
+    grid = figure.add_gridspec(2 * down, 3, height_ratios=[2.2, 1] * down)
+    for i, (title, curve) in enumerate(curves.items()):
+        top, bottom = (figure.add_subplot(grid[2 * (i // 3) + half, i % 3]) for half in (0, 1))
+        counts = [row.case.clients for row in curve]
+        for side, colour in _colours(plan).items():
+            top.plot(counts, [row.paired_tps(plan.pairs)[side] / 1000 for row in curve], "o-",
+                     color=colour, markersize=4, label=_text(side))
+        bottom.axhline(1, color="black", linewidth=0.8)
+        for count, row in zip(counts, curve):
+            ratio = row.ratio(*pair)
+            colour = (_GREY if not report.shown(ratio.estimate) else
+                      _BLUE if ratio.median > 1 else _ORANGE)
+            bottom.plot([count, count], ratio.interval or [ratio.median] * 2, color=colour)
+            bottom.plot(count, ratio.median, "o", color=colour, markersize=4)
+        for axes in top, bottom:
+            axes.axvline(cpus, color="black", linewidth=0.8, linestyle=":")
+            axes.set(xscale="log", xticks=counts, xticklabels=counts if axes is bottom else [])
+            axes.minorticks_off()
+        top.set(title=report.wrapped(title, 50), ylabel="thousand tps",
+                ylim=(0, 1.1 * top.dataLim.ymax))
+        bottom.set(xlabel="clients", ylabel="ratio")
+    _legend(figure, figure.axes[0])
+    return Plot("Throughput against clients", _svg(figure),
+                f"Below each curve is the ratio {'/'.join(pair)} with its 95% interval. Blue is a "
+                "gain, orange a loss, and grey may be noise. The dotted line is at one client for "
+                "each CPU.")
 
 
 def _ladder(plan: Plan, rows: Sequence[Row]) -> Plot:
@@ -138,6 +171,9 @@ def _latency(plan: Plan, rows: Sequence[Row]) -> Plot:
 
 
 def _plots(plan: Plan, rows: Sequence[Row]) -> Iterator[Plot]:
+    if plan.cases[0].curve:
+        yield _scaling(plan, rows)
+        return
     yield _ratios(plan, rows)
     if plan.ladder:
         yield _ladder(plan, rows)

@@ -14,6 +14,7 @@ from bufscale.cli import Failure, run_main, say
 from . import conclusion, report, results, summary, tables
 from .plan import Case
 from .results import Results
+from .scaling import page
 
 _CASE = ("workload", "pool_mb", "clients", "protocol", "pin", "cpus")
 
@@ -68,6 +69,8 @@ def _plots(file: Path) -> list[report.Plot]:
 
 def publish(file: Path, saved: Results, rows: Sequence[summary.Row]) -> None:
     _csv(file.parent, saved, rows)
+    if saved.plan.cases[0].curve:
+        return page.publish(file, saved, rows, _plots(file))
     made = report.Report(list(conclusion.sentences(saved, rows)), list(tables.remarks(saved, rows)),
                          tables.tables(saved.plan, rows), tables.setup(saved))
     report.publish(file, made, _plots(file), "report")

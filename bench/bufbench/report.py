@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import re
 import shlex
 import textwrap
@@ -14,14 +15,19 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from . import stats
 
 SAME = 0.02  # an interval that stays this close to 1 shows that there is no difference to speak of
-VERDICTS = ("The verdict gives the ratio as a change in percent, or ~ if the difference may be "
-            "noise, or ? if the run is too short to tell.")
+VERDICTS = ("The verdict gives the ratio as a change in percent, or ~ if the interval includes 1, "
+            "or ? if the run is too short for an interval.")
+PAIRED = ("The ratio is the median of pairs that were measured back to back. Since a machine's "
+          "speed drifts, only one of the figures beside it is a median of its own, and the other "
+          "follows from that one and the ratio.")
 INTERVALS = f"{VERDICTS} A verdict needs at least {stats.MIN_BLOCKS} starts of each server."
 
 _AGREEMENT = 0.03
+_LONG = 18  # letters in a cell, beyond which a browser may break it
 # The columns that are flush left
 _WORDS = ("workload", "case", "load", "script", "side", "against", "protocol", "pin", "waits",
-          "top waits", "line", "cache line", "structure", "measure", "phase", "goal", "note")
+          "top waits", "line", "cache line", "structure", "measure", "phase", "goal", "note",
+          "data")
 # The policy forbids scripts and any request, whatever a name from a user might hold.
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -30,13 +36,17 @@ _HEAD = """<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Benchmark results</title><style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
-       max-width: 76em; margin: 2em auto; padding: 0 1em }
+       max-width: 82em; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.6em; font-size: 1.2em } p, li { max-width: 60em; overflow-wrap: anywhere }
+section { display: inline-block; vertical-align: top; width: 26.5em; margin-right: .5em }
+h3 { font-size: 13px; margin: 1.5em 0 .3em }
 div { overflow-x: auto } img { max-width: 100% }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
-th, td { padding: .25em .6em; text-align: right; white-space: nowrap }
-th { border-bottom: 2px solid #888 } tr:nth-child(even) { background: #f4f5f7 }
-.left { text-align: left } .note { color: #555; font-size: 13px } .conclusion { font-size: 17px }
+th, td { padding: .25em .5em; text-align: right; white-space: nowrap }
+th { border-bottom: 2px solid #888; vertical-align: bottom; white-space: normal }
+tr:nth-child(even) { background: #f4f5f7 } .left { text-align: left }
+.long { white-space: normal; overflow-wrap: anywhere; min-width: 7em }
+.note { color: #555; font-size: 13px } .conclusion { font-size: 17px }
 .warning { background: #fff3cd; padding: .4em .7em }
 </style></head><body><h1>Benchmark results</h1>"""
 
@@ -83,16 +93,26 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}"
 
 
+def figure(value: float) -> str:
+    """With four digits, so that dividing two figures gives the ratio that stands beside them."""
+    whole = math.isclose(value, round(value))
+    return f"{value:,.{0 if whole else max(0, 3 - math.floor(math.log10(value)))}f}"
+
+
 def shown(estimate: stats.Estimate) -> bool:
     return bool(estimate.interval and not estimate.interval[0] <= 1 <= estimate.interval[1])
 
 
-def ratio_cells(estimate: stats.Estimate | None, verdict: str | None = None) -> list[str]:
-    """The median, its interval and a verdict, which is the interval's own unless given."""
+def ratio_cells(estimate: stats.Estimate | None, confirmed: bool = True) -> list[str]:
+    """The median, its interval, and the verdict that a reader would draw from that interval."""
     if not estimate or not estimate.interval:
         return [f"{estimate.median:.3f}" if estimate else "none", "none", "?"]
-    return [f"{estimate.median:.3f}", "{:.3f} to {:.3f}".format(*estimate.interval),
-            verdict or (f"{estimate.median - 1:+.1%}" if shown(estimate) else "~")]
+    digits = 3
+    while shown(estimate) and any(round(end, digits) == 1 for end in estimate.interval):
+        digits += 1  # or the interval would seem to include 1
+    median, low, high = (f"{one:.{digits}f}" for one in (estimate.median, *estimate.interval))
+    change = f"{float(median) - 1:+.{digits - 2}%}" + ("" if confirmed else " unconfirmed")
+    return [median, f"{low} to {high}", change if shown(estimate) else "~"]
 
 
 def disagreement(above: float, below: float, ratio: float) -> str:
@@ -121,15 +141,20 @@ def conclude(findings: Sequence[Finding], side: str, against: str) -> Iterator[s
         return listed([f"by {abs(one.speedup.median - 1):.1%} in {one.label}" for one in chosen])
 
     ranked = sorted(findings, key=lambda one: one.speedup.median)
-    faster = [one for one in reversed(ranked) if one.shown and one.speedup.median > 1]
-    slower = [one for one in ranked if one.shown and one.speedup.median < 1]
+    faster = [one for one in reversed(ranked) if shown(one.speedup) and one.speedup.median > 1]
+    slower = [one for one in ranked if shown(one.speedup) and one.speedup.median < 1]
     for word, chosen in ("faster", faster), ("slower", slower):
-        yield (f"The {side} server is {word} than {against} in {len(chosen)} of {len(findings)} "
-               f"cases: {said(chosen)}." if chosen else
-               f"No case shows the {side} server to be {word} than {against}.")
+        if sure := [one for one in chosen if one.shown]:
+            yield (f"The {side} server is {word} than {against} in {len(sure)} of {len(findings)} "
+                   f"cases: {said(sure)}.")
+        if unsure := [one for one in chosen if not one.shown]:
+            yield (f"The {side} server seems {word} than {against} {said(unsure)}. That is "
+                   f"unconfirmed, since one of {len(findings)} cases could stand out by luck.")
+        if not chosen:
+            yield f"No case shows the {side} server to be {word} than {against}."
     if same := [one.label for one in findings if one.same]:
         yield f"The two servers differ by at most {SAME:.0%} in {listed(same)}."
-    if unknown := [one.label for one in findings if not one.shown and not one.same]:
+    if unknown := [one.label for one in findings if not shown(one.speedup) and not one.same]:
         yield f"This run is too short or too noisy to tell which is faster in {listed(unknown)}."
 
 
@@ -153,13 +178,13 @@ def _padded(rows: Sequence[Sequence[str]]) -> list[list[str]]:
              for i, (cell, width) in enumerate(zip(row, widths))] for row in rows]
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(_printable(text), 100, break_long_words=False, break_on_hyphens=False)
+def wrapped(text: str, width: int = 100) -> str:
+    return textwrap.fill(_printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
-def text(table: Table) -> str:
-    return "\n".join([table.title, *(_printable("  ".join(row).rstrip())
-                                     for row in _padded(table.rows)), _wrapped(table.note)])
+def text(table: Table, width: int = 100) -> str:
+    rows = (_printable("  ".join(row).rstrip()) for row in _padded(table.rows))
+    return "\n".join(filter(None, [wrapped(table.title, width), *rows, wrapped(table.note, width)]))
 
 
 def _plain(text: str) -> str:
@@ -182,12 +207,22 @@ def _markdown(report: Report) -> Iterator[str]:
 
 
 def _section(title: str, body: str, note: str) -> str:
+    """Those without a note are small, and stand side by side."""
+    if not note:
+        return f'<section><h3>{escape(title)}</h3>{body}</section>'
     return f'<h2>{escape(title)}</h2><div>{body}</div><p class="note">{escape(note)}</p>'
 
 
+def _html_cell(tag: str, cell: str, heading: str) -> str:
+    """It lets a browser break what would make the table wider than the window."""
+    wraps = len(cell) > _LONG and heading in _WORDS or heading == "verdict" and " " in cell
+    styles = " ".join(["left"] * (heading in _WORDS) + ["long"] * wraps)
+    opening = f'{tag} class="{styles}"' if styles else tag
+    return f"<{opening}>{escape(cell).replace('/', '/<wbr>')}</{tag}>"
+
+
 def _html_table(table: Table) -> str:
-    styles = [' class="left"' if cell in _WORDS else "" for cell in table.rows[0]]
-    lines = ("".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for cell, style in zip(row, styles))
+    lines = ("".join(_html_cell(tag, cell, heading) for cell, heading in zip(row, table.rows[0]))
              for tag, row in zip(["th"] + ["td"] * len(table.rows), table.rows))
     return _section(table.title, "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines)
                     + "</table>", table.note)
@@ -210,6 +245,6 @@ def publish(file: Path, report: Report, plots: Sequence[Plot] = (), name: str = 
     page = file.with_name(f"{name or file.stem}.html")
     page.write_text("\n".join(_html(report, plots)), "utf-8", "replace")
     page.with_suffix(".md").write_text("\n\n".join(_markdown(report)), "utf-8", "replace")
-    words = ["\n".join(map(_wrapped, lines)) for lines in (report.conclusion, report.remarks)]
+    words = ["\n".join(map(wrapped, lines)) for lines in (report.conclusion, report.remarks)]
     print("\n" + "\n\n".join([*filter(None, words), *map(text, report.tables)]))
     print(f"\nThe report ({page.name}, {page.stem}.md) and the raw figures are in {file.parent}")

@@ -78,6 +78,7 @@ class Results:
     other_cpus: float = 0  # that other work took meanwhile
     restore_errors: int = 0  # statements of the user's dump that failed
     disk_read_us: int = 0  # the time of one read from a cold run's disk
+    warnings: list[str] = dataclasses.field(default_factory=list)  # of what had to be left out
 
     @property
     def finished(self) -> bool:

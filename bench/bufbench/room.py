@@ -88,11 +88,12 @@ def check(plan: Plan, scratch: Path, unloaded: int = 0) -> Path:
             3 * MB + (0 if on_huge == len(servers) else pool // 512))
         memory = max(memory, backends + (len(servers) - on_huge) * shared)
         huge, logs, copies = max(huge, on_huge * shared), max(logs, written), max(copies, copied)
-    require_memory(memory + (0 if plan.disk else unloaded))
+    cold = all(map(plan.cold, plan.cases))
+    require_memory(memory + (0 if cold else unloaded))
     _require_huge_pages(huge)
     _raise_limits(plan)
     tmpfs = machine.SHARED_MEMORY
-    in_memory = not (plan.durable or plan.disk) and tmpfs.is_dir() and copies + 64 * MB < min(
+    in_memory = not (plan.durable or cold) and tmpfs.is_dir() and copies + 64 * MB < min(
         shutil.disk_usage(tmpfs).free, machine.available_memory() - data - memory)
     require_disk(scratch, unloaded + len(plan.sides) * _CATALOGS + logs
                  + (0 if in_memory else copies))

@@ -27,6 +27,15 @@ class Estimate:
     median: float
     interval: tuple[float, float] | None  # None: too few blocks
 
+    def inverse(self) -> Estimate:
+        """Of the ratio turned upside down."""
+        ends = self.interval
+        return Estimate(inverse(self.median), ends and (inverse(ends[1]), inverse(ends[0])))
+
+
+def inverse(ratio: float) -> float:
+    return 1 / ratio if ratio else math.inf
+
 
 def estimate(blocks: Sequence[Sequence[float]]) -> Estimate:
     median = statistics.median(ratio for block in blocks for ratio in block)

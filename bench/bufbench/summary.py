@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Callable, Iterable, Mapping, Sequence
 
-from . import stats
+from . import report, stats
 from .plan import CONTROL, Case
 from .results import Measurement, Results
 
@@ -63,7 +63,7 @@ class Ratio:
 
     @property
     def shown(self) -> bool:
-        return self.verdict not in "~?"
+        return self.verdict not in "~?" and report.shown(self.estimate)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,15 @@ class Row:
 
     def ratio(self, side: str, against: str) -> Ratio:
         return next(one for one in self.ratios if (one.side, one.against) == (side, against))
+
+    def paired_tps(self, pairs: Sequence[Sequence[str]]) -> dict[str, float]:
+        """The baseline's median, and for the other sides what the ratios make of it."""
+        tps = {pairs[0][1]: self.sides[pairs[0][1]].tps}
+        for side, against in pairs:
+            ratio = self.ratio(side, against).median
+            tps.setdefault(side, tps.get(against, 0) * ratio)
+            tps.setdefault(against, tps[side] / ratio)
+        return tps
 
 
 def _merged(histograms: Iterable[Mapping[str, int]]) -> Counter[int]:

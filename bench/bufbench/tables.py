@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from . import machine, report, stats
+from .cold.turns import equal_work
 from .plan import CONTROL, STRETCH_SECONDS, Case, Disk, Plan, margins
-from .report import Table, number, size
+from .report import Table, figure, number, size
 from .results import Results
 from .summary import FEW_MISSES, PERCENTILES, Row
 
@@ -18,6 +19,7 @@ _UNEQUAL_MISSES = 1.1  # of one side to another in a cold run
 def dimensions(plan: Plan, case: Case) -> dict[str, str]:
     """What tells a case from the others."""
     return {"workload": case.workload, "pool": size(case.pool_mb), "clients": str(case.clients),
+            **({"data": "cold" if plan.cold(case) else "cached"} if plan.partly_cold else {}),
             **{name: getattr(case, name) for name in ("protocol", "pin", "cpus")
                if len({getattr(other, name) for other in plan.cases}) > 1}}
 
@@ -29,6 +31,7 @@ def label(plan: Plan, case: Case, clients: bool = True) -> str:
     kin = [other for other in plan.cases if other.workload == case.workload]
     words = [form.format(getattr(case, name)) for name, form in forms.items()
              if len({getattr(other, name) for other in kin}) > 1 and (clients or name != "clients")]
+    words += ["cold" if plan.cold(case) else "cached"] * plan.partly_cold
     mix = "the mix " * (len(plan.workloads[case.workload].parts) > 1)
     return f"{mix}{case.workload} ({', '.join([f'{size(case.pool_mb)} pool', *words])})"
 
@@ -38,73 +41,71 @@ def _percent(value: float | None) -> str:
 
 
 def _compared(row: Row, pairs: Sequence[Sequence[str]]) -> list[str]:
-    """The cells of each pair's ratio, and then the row's note."""
     ratios = [row.ratio(*pair) for pair in pairs]
-    notes = (report.disagreement(row.sides[one.side].tps, row.sides[one.against].tps, one.median)
-             for one in ratios)
-    return [*(cell for one in ratios for cell in report.ratio_cells(one.estimate, one.verdict)),
-            "; ".join(dict.fromkeys(filter(None, notes)))]
+    return [cell for one in ratios for cell in report.ratio_cells(one.estimate, one.shown)]
 
 
 def _side_by_side(plan: Plan, rows: Sequence[Row], sides: Sequence[str],
                   pairs: Sequence[Sequence[str]]) -> list[list[str]]:
     heading = [*dimensions(plan, plan.cases[0]), *(f"{side} tps" for side in sides),
                *(cell for pair in pairs for cell in ("/".join(pair), "95% interval", "verdict"))]
-    return [[*heading, "note"],
+    return [heading,
             *([*dimensions(plan, row.case).values(),
-               *(number(row.sides[side].tps) for side in sides), *_compared(row, pairs)]
+               *(figure(row.paired_tps(pairs)[side]) for side in sides), *_compared(row, pairs)]
               for row in rows)]
 
 
 def _ladder(plan: Plan, rows: Sequence[Row], sides: Sequence[str]) -> list[list[str]]:
     return [[*dimensions(plan, plan.cases[0]), "side", "tps", "side/previous", "95% interval",
-             "verdict", "side/stock", "95% interval", "verdict", "note"],
-            *([*dimensions(plan, row.case).values(), side, number(row.sides[side].tps),
-               *(_compared(row, [(side, previous), (side, sides[0])]) if previous else [""] * 7)]
+             "verdict", "side/stock", "95% interval", "verdict"],
+            *([*dimensions(plan, row.case).values(), side,
+               *(["", *_compared(row, [(side, previous), (side, sides[0])])] if previous else
+                 [figure(row.sides[side].tps), *[""] * 6])]
               for row in rows for previous, side in zip(["", *sides], sides))]
 
 
 def _scripts(plan: Plan, rows: Sequence[Row]) -> Table:
     side, against = plan.headline()[-1]
     table = [[*dimensions(plan, plan.cases[0]), "script", "share",
-              *(f"{name} {figure}" for figure in ("p99", "mean") for name in (against, side)),
-              f"{side}/{against}", "95% interval", "verdict", "note"]]
+              *(f"{name} {kind}" for kind in ("p99", "mean") for name in (against, side)),
+              "speed-up", "95% interval", "verdict"]]
     for row in rows:
         for i, (ours, theirs) in enumerate(zip(row.sides[side].scripts,
                                                row.sides[against].scripts)):
             ratio = row.changes.get(f"script{i}")
+            mean = theirs.mean_us * ratio.median if ratio and theirs.mean_us else ours.mean_us
             table.append([
                 *dimensions(plan, row.case).values(),
                 plan.workloads[row.case.workload].parts[i].name, _percent(theirs.share),
-                *map(number, [theirs.p99_us, ours.p99_us, theirs.mean_us, ours.mean_us]),
-                *(report.ratio_cells(ratio.estimate, ratio.verdict) if ratio else ["-"] * 3),
-                report.disagreement(ours.mean_us or 0, theirs.mean_us or 0, ratio.median)
-                if ratio else "too rare to compare"])
-    return report.noted("Scripts", table, (
+                *map(number, [theirs.p99_us, ours.p99_us]),
+                *(figure(value) if value else "-" for value in (theirs.mean_us, mean)),
+                *(report.ratio_cells(ratio.estimate.inverse(), ratio.shown) if ratio
+                  else report.ratio_cells(None))])
+    return Table("Scripts", table, (
         "A mix runs its scripts in fixed proportions, so their tps all rise and fall together. "
         "This table compares their latency instead, in microseconds. share is the script's part "
-        "of all transactions, and p99 the 99th percentile. The ratio is that of the mean latency: "
-        f"below 1, {side} is faster."))
+        "of all transactions, and p99 the 99th percentile. The speed-up is that of the mean "
+        f"latency: above 1, {side} is faster. A script that ran too seldom has none."))
 
 
 def _disk(plan: Plan, rows: Sequence[Row]) -> Table:
     side, against = plan.headline()[-1]
     table = [[*dimensions(plan, plan.cases[0]), *(
-        f"{name} {figure}" for figure in ("xacts", "p99", "kB") for name in (against, side)),
-        "kB ratio"]]
+        f"{name} {kind}" for kind in ("xacts", "p99", "kB") for name in (against, side)),
+        f"{against}/{side} kB"]]
     for row in rows:
         if (ours := row.sides[side].cold) and (theirs := row.sides[against].cold):
             table.append([
                 *dimensions(plan, row.case).values(),
                 *map(number, [theirs.transactions, ours.transactions]),
                 *(number((one.p99_us or 0) / 1000) for one in (theirs, ours)),
-                *(number(one.disk_bytes / 1024) for one in (theirs, ours)),
-                f"{ours.disk_bytes / theirs.disk_bytes:.2f}" if theirs.disk_bytes else "-"])
+                *(figure(one.disk_bytes / 1024) for one in (theirs, ours)),
+                f"{theirs.disk_bytes / ours.disk_bytes:.2f}" if ours.disk_bytes else "-"])
     return Table("Disk", table,
                  "xacts is the number of measured transactions. p99 is the 99th percentile of "
                  "their latency in milliseconds; with fewer than 100 transactions it is the "
-                 "slowest one. kB is what the server read from the disk for each transaction, and "
-                 f"the kB ratio is {side}/{against}.")
+                 "slowest one. kB is what the server read from the disk for each transaction. "
+                 f"A ratio above 1 means that {side} read less.")
 
 
 def _details(plan: Plan, rows: Sequence[Row]) -> Table:
@@ -132,23 +133,23 @@ def tables(plan: Plan, rows: Sequence[Row]) -> list[Table]:
     sides = [side.name for side in plan.sides if side.name != CONTROL]
     count = len(rows) * len(plan.pairs)
     note = ("pool is the size of shared_buffers, and a side is one of the compared servers. In "
-            "each round every side runs briefly, and the figures are medians over the rounds. A "
-            f"ratio A/B above 1 means that A is faster. {report.VERDICTS}")
+            "each round every side runs briefly. A "
+            f"ratio A/B above 1 means that A is faster. {report.PAIRED} {report.VERDICTS}")
     if count > 1:
-        note += (f" Among {count} comparisons one could stand out by luck, so the verdicts are "
-                 "stricter than the intervals (Holm's method).")
+        note += (f" Among {count} comparisons one could stand out by luck, so a difference that "
+                 "does not also pass a stricter test (Holm's method) is called unconfirmed.")
     if plan.ladder:
         note += " uptoN has the first N patches, and previous is the side in the row above."
     if any(row.ratios[0].verdict == "?" for row in rows):
-        note += f" A verdict needs at least --blocks {stats.blocks_needed(count)}."
-    made = [report.noted("Throughput", _ladder(plan, rows, sides) if plan.ladder else
-                         _side_by_side(plan, rows, sides, plan.pairs), note)]
-    if plan.disk:
+        note += f" To confirm one takes at least --blocks {stats.blocks_needed(count)}."
+    made = [Table("Throughput", _ladder(plan, rows, sides) if plan.ladder else
+                  _side_by_side(plan, rows, sides, plan.pairs), note)]
+    if any(plan.cold(row.case) for row in rows):
         made.append(_disk(plan, rows))
     if any(row.sides[sides[0]].scripts for row in rows):
         made.append(_scripts(plan, rows))
     if controls := [row for row in rows if row.case.control]:
-        made.append(report.noted(
+        made.append(Table(
             "Control", _side_by_side(plan, controls, [sides[0], CONTROL], [[CONTROL, sides[0]]]),
             f"The control is {sides[0]} measured a second time. Its ratio would be 1 without "
             "noise, so it shows how large the noise is."))
@@ -172,10 +173,11 @@ def _where(disk: Disk) -> str:
 def _cold_remarks(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
     """Where a cache other than the disk's may have decided the figures."""
     refilled, unequal = [], []
-    for row in rows:
+    for row in (row for row in rows if plan.cold(row.case)):
+        seconds = equal_work(row.case.duration, {name: one.tps for name, one in row.sides.items()})
         # The kernel has what a turn has read. Until that is more than a pool, the pool has it too.
-        turn = max(one.cold.disk_bytes * one.tps for one in row.sides.values() if one.cold) * min(
-            row.case.duration, STRETCH_SECONDS) / machine.MB
+        turn = max(one.cold.disk_bytes * one.tps * min(seconds[name], STRETCH_SECONDS)
+                   for name, one in row.sides.items() if one.cold) / machine.MB
         if turn > max(row.case.pool_mb, plan.megabytes / 4):
             refilled.append(label(plan, row.case))
         misses = [one.miss_ratio or 0 for one in row.sides.values()]
@@ -194,9 +196,11 @@ def _cold_remarks(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
 def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
     """What a reader must know before believing the figures."""
     plan = saved.plan
+    yield from saved.warnings
     if plan.disk:
-        yield (f"The data was kept out of the kernel's cache, on {_where(plan.disk)}. A single "
-               f"read took {saved.disk_read_us / 1000:.2f} ms.")
+        yield (f"The data{' of the cold case' * plan.partly_cold} was kept out of the kernel's "
+               f"cache, on {_where(plan.disk)}. A single read took "
+               f"{saved.disk_read_us / 1000:.2f} ms.")
         yield from _cold_remarks(plan, rows)
     if not saved.finished:
         yield (f"warning: the run is unfinished: {len(saved.blocks)} of its "
@@ -222,7 +226,7 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
             yield (f"warning: identical servers differed by {row.ratios[-1].verdict} in "
                    f"{label(plan, row.case)}. Distrust differences of that size.")
         latency = row.case.clients / min(side.tps for side in row.sides.values())
-        if not plan.disk and latency > margins(row.case.duration)[0]:
+        if not plan.cold(row.case) and latency > margins(row.case.duration)[0]:
             yield (f"warning: in {label(plan, row.case)}, transactions were so slow that one "
                    "server was still working while the next was measured. "
                    f"Give --duration {10 * latency:.2f} or more.")
@@ -241,7 +245,8 @@ def outline(plan: Plan) -> list[str]:
             f"Workloads: {values('workload')}",
             f"Data: {Path(plan.own.path).name if plan.own else f'scale {plan.scale}'}, about "
             f"{plan.megabytes:,}MB" + ", with real commits and checkpoints" * plan.durable
-            + (f", uncached, on {_where(plan.disk)}" if plan.disk else ""),
+            + (f", uncached{' in the cold case' * plan.partly_cold}, on {_where(plan.disk)}"
+               if plan.disk else ""),
             f"Pool {pools}; clients {values('clients')}; protocol {values('protocol')}; "
             f"CPUs {values('cpus')}; pin {values('pin')}",
             f"{len(plan.cases)} case(s) of {plan.rounds} round(s), in {plan.blocks} block(s). Each "
@@ -250,14 +255,18 @@ def outline(plan: Plan) -> list[str]:
                if any(c.minor for c in plan.cases) else "")]
 
 
+def settings(plan: Plan) -> list[str]:
+    given = {"all sides": plan.settings, **{side.name: side.settings for side in plan.sides}}
+    return [f"Settings of {who}: {' '.join(map('='.join, values.items()))}"
+            for who, values in given.items() if values]
+
+
 def setup(saved: Results) -> list[str]:
     """What it takes to repeat the run."""
     plan = saved.plan
-    settings = {"all sides": plan.settings, **{side.name: side.settings for side in plan.sides}}
     return [*report.circumstances(vars(saved)), *outline(plan),
             *(f"{name}: {workload.title}" for name, workload in plan.workloads.items()),
             *(f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]}"
               for name, build in saved.builds.items()),
             *(f"upto{step + 1} adds {patch}" for step, patch in enumerate(plan.ladder)),
-            *(f"Settings of {who}: {' '.join(map('='.join, values.items()))}"
-              for who, values in settings.items() if values)]
+            *settings(plan)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import statistics
 import sys
 import time
@@ -10,7 +11,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from bufscale import packages, process
+from bufscale import packages, paths, process
 from bufscale.cli import Failure, clock, run_main, say
 from bufscale.cluster import Install
 
@@ -19,7 +20,7 @@ from . import (data, flags, machine, planner, publish, results, room, sides, sum
 from .cold import disk
 from .command import Run
 from .measure import Bench
-from .plan import Case, Plan
+from .plan import Case, Disk, Plan
 from .results import Results
 from .sides import Build
 
@@ -79,14 +80,28 @@ def _scratch(run: Run, plan: Plan) -> tuple[Path, int]:
     return scratch, disk.read_microseconds(scratch)
 
 
+def _find_a_disk(args: Namespace) -> list[str]:
+    """For the cold case of --quick, or else a warning. Many systems keep /tmp in memory."""
+    directory = Path(os.environ.get("TMPDIR") or "/var/tmp")
+    try:
+        disk.check(Disk(str(directory), 0))
+        with paths.scratch_dir(directory) as scratch:
+            disk.read_microseconds(scratch)
+    except Failure as failure:
+        return [f"warning: the cold case is left out, as there is no disk to be cold on: {failure}"]
+    args.cold = directory
+    return []
+
+
 def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
+    warnings = _find_a_disk(args) if args.overview and not disk.chosen(args) else []
     if cold := disk.chosen(args):
         disk.check(cold)
     place, cpus = Path(cold.directory) if cold else run.scratch, machine.cpus()
     planner.shrink_preset(args, place, cpus)
     first = plan = planner.make(args, planner.expected_builds(args), cpus)
     room.check_load(plan, place, 1)  # what cannot fit is refused before the builds
-    run.announce(*_outline(plan, plan.seconds()),
+    run.announce(*_outline(plan, plan.seconds()), *warnings,
                  *["The pool sizes and the time are estimates until the data is loaded."]
                  * bool(plan.own))
     scratch, read_us = _scratch(run, plan)
@@ -99,7 +114,7 @@ def _begin(run: Run, args: Namespace) -> tuple[Results, Bench]:
                  for build in builds}
     return Results(run.record["started"], sys.argv[1:], run.record["machine"], described,
                    bench.numa, plan, [], restore_errors=bench.templates[builds[-1].name].errors,
-                   disk_read_us=read_us), bench
+                   disk_read_us=read_us, warnings=warnings), bench
 
 
 def _pending(saved: Results) -> list[tuple[int, list[Case]]]:

@@ -15,7 +15,7 @@ from . import sysbench
 
 DIRECTORY = Path(__file__).resolve().parents[1] / "workloads"
 DEFAULT = ("select1", "select3", "join", "tpcb")
-QUICK = ("join", "range")
+QUICK, QUICK_COLD = ("join", "cold-range", "tpcb"), "cold-range"
 MOST_WEIGHT = 1_000_000
 PROTOCOLS = ("prepared", "extended", "simple")
 

@@ -47,6 +47,12 @@ class Warm(unittest.TestCase):
                 self.assertEqual([tables.summarise({figure: [Pair(10, warm)]})[0].met
                                   for warm in (good, bad)], [True, False])
 
+    def test_a_ratio_above_one_is_better(self):
+        summaries = tables.summarise({"restart": [Pair(10, 2)], "promotion": [Pair(10, 40)]})
+        self.assertEqual([row[3:8] for row in tables.table(summaries, "stock", "").rows[1:]], [
+            ["10", "2", "5.000", "none", "at least 2.500"],
+            ["10", "40", "4.000", "none", "at least 3.000"]])
+
     def test_other_benchmarks_start_with_no_list_of_pages(self):
         build = Build("patched", ensure_build(BuildSpec()).install)
         with paths.scratch_dir() as scratch, contextlib.redirect_stderr(io.StringIO()):

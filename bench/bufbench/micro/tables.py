@@ -54,29 +54,29 @@ def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
 
 def timings(summaries: Sequence[Summary], baseline: str) -> report.Table:
     rows = [["case", "processes", "against", "other ns", "patched ns", "speed-up", "95% interval",
-             "verdict", "floor ns", "note"]]
+             "verdict", "floor ns"]]
     for one in summaries:
         floor, ours = f"{one.ns[FLOOR]:,.1f}" if FLOOR in one.ns else "", one.ns["patched"]
         for side in sorted(one.speedups, key=lambda name: name != baseline):
-            rows.append([one.case, str(one.processes), side, f"{one.ns[side]:,.1f}",
-                         f"{ours:,.1f}", *report.ratio_cells(one.speedups[side]), floor,
-                         report.disagreement(one.ns[side], ours, one.speedups[side].median)])
-    return report.noted("Operations", rows, (
+            rows.append([one.case, str(one.processes), side,
+                         *map(report.figure, (ours * one.speedups[side].median, ours)),
+                         *report.ratio_cells(one.speedups[side]), floor])
+    return report.Table("Operations", rows, (
         "Times are median nanoseconds for one operation in one process; docs/microbenchmarks.md "
         "describes each case's operation. The patched server is compared against another server, "
         "or against cds_lfht, liburcu's lock-free hash table. speed-up is the other's time divided "
         "by the patched server's. floor is the time to read the same pages with no lookup, pin or "
-        f"lock, which no server can beat. {report.INTERVALS}"))
+        f"lock, which no server can beat. {report.PAIRED} {report.INTERVALS}"))
 
 
 def miss_ratios(replays: Sequence[Replay], baseline: str) -> report.Table:
     names = (baseline, "patched", "optimum")
-    rows = [["trace", "pool pages", *names, *(f"{name}/{baseline}" for name in names[1:])]]
+    rows = [["trace", "pool pages", *names, *(f"{baseline}/{name}" for name in names[1:])]]
     rows += [[one.trace, f"{one.pool_pages:,}",
               *(f"{one.misses[name] / one.references:.4f}" for name in names),
-              *(f"{one.misses[name] / one.misses[baseline]:.3f}" for name in names[1:])]
+              *(f"{one.misses[baseline] / one.misses[name]:.3f}" for name in names[1:])]
              for one in replays]
     return report.Table("Traces", rows, (
         "The share of the trace's page requests that were not found in shared_buffers, which "
-        "began empty. Lower is better. optimum is the least that any replacement policy could "
-        "reach, if it knew all future requests."))
+        f"began empty. A ratio above 1 means fewer misses than {baseline} has. optimum is the "
+        "least that any replacement policy could reach, if it knew all future requests."))

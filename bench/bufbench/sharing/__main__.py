@@ -32,7 +32,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     # On one CPU backends seldom meet, so the slowness of tracing adds few waits to the count.
     if not args.cpus or "cpus" in args.shrinkable:
         args.cpus = [machine.cpus()[-1:]]
-    if not (args.scale or args.dump or args.data):
+    if not (args.scale or args.dump or args.data or args.preset):
         args.scale, args.pool = _SCALE, args.pool or _POOLS
     args.workload = args.workload or ([] if args.mix else ["select1"])
     args.clients = args.clients or [_CLIENTS]

@@ -67,15 +67,19 @@ def table(summaries: Sequence[Summary], baseline: str, circumstances: str) -> re
              "95% interval", "goal", "note"]]
     for one in summaries:
         figure, found = _FIGURES[one.figure], one.comparison
+        warm = one.reference * found.median if figure.ratio else one.reference + found.median
+        goal = figure.goal
+        if figure.ratio and not figure.more_is_better:
+            found, goal = found.inverse(), goal and 1 / goal
         shown = ("{:.3f}" if figure.ratio else "{:+.3f}").format
         rows.append([
             figure.measure, figure.against.format(baseline), str(one.rounds),
-            *(f"{value:,.{0 if value >= 100 else 3}f}" for value in (one.reference, one.warm)),
+            *(report.figure(value) if figure.ratio else f"{value:,.3f}"
+              for value in (one.reference, warm)),
             shown(found.median), " to ".join(map(shown, found.interval or ())) or "none",
-            "" if figure.goal is None else
-            f"at {'least' if figure.more_is_better else 'most'} {shown(figure.goal)}",
+            "" if goal is None else f"at {'least' if figure.ratio else 'most'} {shown(goal)}",
             "" if one.met else "MISSED"])
     return report.Table("The warm start", rows, (
-        f"{circumstances} Each round measures both sides back to back. A comparison with a sign is "
-        "the warm start's figure minus the other's, and one without is their ratio. An interval "
-        f"needs {stats.MIN_BLOCKS} rounds."))
+        f"{circumstances} A comparison with a sign is the warm start's figure minus the other's. "
+        "One without is a ratio, and above 1 the warm start is better. "
+        f"{report.PAIRED} An interval needs {stats.MIN_BLOCKS} rounds."))
