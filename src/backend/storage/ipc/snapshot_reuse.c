@@ -119,8 +119,8 @@ assert_lock_would_agree(Snapshot reused)
 
 	/*
 	 * At a promotion and after a crash of the primary, recovery moves xmin or
-	 * xmax over transactions that will never commit, and leaves the count.
-	 * So there stock too reuses a snapshot that differs from a new one.
+	 * xmax over transactions that will never commit, and leaves the count. So
+	 * there stock too reuses a snapshot that differs from a new one.
 	 */
 	if (reused->takenDuringRecovery)
 		return;
@@ -178,7 +178,10 @@ SnapshotReuseWithoutLock(Snapshot snapshot)
 	if (own_lock)
 		LWLockRelease(&MyProc->fpInfoLock);
 	if (!current)
+	{
+		INJECTION_POINT("snapshot-reuse-failed", NULL);
 		return false;
+	}
 
 	/* As under the lock, nothing is read with the snapshot before step 3. */
 	pg_read_barrier();

@@ -16,7 +16,8 @@
 #include "fmgr.h"
 #include "utils/injection_point.h"
 
-#define LONGEST_STALL_USECS	40000
+/* Long enough for the snapshots of other sessions to end, and rows to be pruned */
+#define LONGEST_STALL_USECS	500000
 
 extern PGDLLEXPORT void test_bufscale_stall_snapshot(const char *name,
 													 const void *private_data, void *arg);

@@ -170,13 +170,17 @@ foreach my $server ($standby, $primary)
 	$reader->query_safe('COMMIT');
 
 	# The xmin is seen, and then withdrawn.
+	attach('failed', 'wait');
 	stop_reader('before-recheck');
-	my $tentative = reader_xmin();
+	isnt(reader_xmin(), '', "$name: the xmin is published before the recheck");
 	update_rows();
 	remove_old_rows();
 	await_replay_event('LockFastPath') if $node == $standby;
-	is(wake_reader('before-recheck'), rows_of($version), "$name: a commit is noticed");
-	cmp_ok(reader_xmin(), '>', $tentative, "$name: the tentative xmin is withdrawn");
+	$observer->query_safe("SELECT injection_points_wakeup('snapshot-reuse-before-recheck')");
+	$node->wait_for_event('client backend', 'snapshot-reuse-failed');
+	detach('failed');
+	is(reader_xmin(), '', "$name: and withdrawn after a commit");
+	is(wake_reader('failed'), rows_of($version), "$name: which the reader then sees");
 	$primary->wait_for_replay_catchup($standby);
 	is($reader->query_safe("$read; COMMIT"), rows_of($version), "$name: replay does not wait for the reader");
 
