@@ -216,7 +216,7 @@ class _Store:
 
     def from_directory(self, tree: Path) -> Source:
         """Only the known release can be told from a patched tree without a tag or a checksum."""
-        if tree.resolve() in map(Path.resolve, self._trees()):
+        if any(tree.samefile(ours) for ours in self._trees()):
             return self._intact(self.root / tree.resolve().name)
         version = _check_stock(tree, str(tree))
         if files.content_digest(tree) != TREE_DIGEST:

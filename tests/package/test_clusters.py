@@ -352,14 +352,13 @@ class Updates(Shop):
         """`changes` is a script that runs in the unpacked package."""
         made = f"/tmp/variant-{version}.deb"
         self.addCleanup(sh, f"rm -rf /tmp/variant {made}")
-        sh(f"""rm -rf /tmp/variant; dpkg-deb -R {package} /tmp/variant; cd /tmp/variant; {changes}
+        sh(f"""rm -rf /tmp/variant; dpkg-deb -R {package} /tmp/variant; cd /tmp/variant; ({changes})
                sed -i '/^Source:/d; s/^Version:.*/Version: {version}/' DEBIAN/control
                dpkg-deb -Znone -b . {made}""")
         return made
 
     def install(self, package, status=0, before=""):
-        return sh(f"{before} apt-get install -y -o Dpkg::Options::=--force-unsafe-io {package}",
-                  status)
+        return sh(f"{before} apt-get install -y {package}", status)
 
     def test_a_later_release_of_the_distribution_is_told_three_times(self):
         command("switch shop")
@@ -369,16 +368,16 @@ class Updates(Shop):
             printf '#!/bin/sh\\necho "postgres (PostgreSQL) 18.99 (Debian)"\\n' >postgres""")
         try:
             warning = r"WARNING: +bufscale is built on PostgreSQL 18\.\d+ and lacks .* of 18\.99"
-            self.assertRegex(sh(f"dpkg -i --force-unsafe-io {later}"), warning)
+            self.assertRegex(sh(f"dpkg -i {later}"), warning)
             self.assertRegex(command("status shop"), warning)
             sh("pg_ctlcluster 18 shop restart")
             self.assertRegex(LOG.read_text(), warning)
         finally:
-            self.assertNotIn("lacks the fixes", sh(f"dpkg -i --force-unsafe-io {real}"))
+            self.assertNotIn("lacks the fixes", sh(f"dpkg -i {real}"))
 
     def test_a_running_server_keeps_the_files_of_its_own_build(self):
         command("switch shop")
-        other = self.variant(self.OUR_PACKAGE, "18.98+bufscale0", f"""cd .{OURS}
+        other = self.variant(self.OUR_PACKAGE, "18.0+bufscale0", f"""cd .{OURS}
             find lib share/extension -type f -exec truncate -s 9 {{}} +""")
         session = subprocess.Popen(
             ["runuser", "-u", "postgres", "--", STOCK / "bin/psql", "-XAtq", f"-p{PORTS['shop']}"],
@@ -388,7 +387,7 @@ class Updates(Shop):
             print("DO 'BEGIN END'; SELECT 'loaded';", file=session.stdin, flush=True)
             self.assertEqual(session.stdout.readline(), "loaded\n")
             for _ in ("the upgrade", "another, which must not delete the copy"):
-                self.assertIn("Restart it", sh(f"dpkg -i --force-unsafe-io {other}"))
+                self.assertIn("Restart it", sh(f"dpkg -i {other}"))
             self.assert_all_works(OURS, " (deleted)")
             self.assertEqual(sql("BEGIN; CREATE EXTENSION hstore; SELECT 'a=>b'::hstore -> 'a';"
                                  f"LOAD '{OURS}/lib/auto_explain'; ROLLBACK"), "b")
@@ -400,9 +399,8 @@ class Updates(Shop):
             self.assertRaisesRegex(AssertionError, "another build has replaced", sql,
                                    "DO 'BEGIN END'")
         finally:
-            session.kill()
-            sh("pg_ctlcluster 18 shop stop; BUFSCALE_ALLOW_OLDER_POSTGRESQL=1 "
-               f"dpkg -i --force-unsafe-io {self.OUR_PACKAGE}")
+            with session:
+                sh(f"pg_ctlcluster 18 shop stop; dpkg -i {self.OUR_PACKAGE}")
         self.assertFalse((OURS / "previous").exists())
 
     def test_upgrades_from_the_versions_of_release_2_0(self):
