@@ -80,7 +80,8 @@ def _try(root: _Root, package: Path, stock: Path, version: str) -> None:
     root.install("/tmp/ours.deb")
     root.run(f"ldd {deb.PREFIX}/bin/* {deb.PREFIX}/lib/*.so >/tmp/ldd; "
              "if grep 'not found' /tmp/ldd || dpkg -s libpq5; then exit 1; fi")
-    root.run(f"{deb.COMMAND} --help; ls {deb.PREFIX}/share/monitoring/queries.yaml")
+    root.run(f"{deb.COMMAND} --help; ls {deb.PREFIX}/share/monitoring/queries.yaml "
+             f"{deb.DOCS}/CHANGELOG.md")
     root.run(f"dpkg --purge {deb.NAME}")
 
     say("It must leave the distribution's PostgreSQL, and a cluster made by stock, alone.")
