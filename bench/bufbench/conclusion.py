@@ -45,8 +45,8 @@ def _longer(saved: Results, unknown: Sequence[Ratio]) -> str:
         return f"To find out, run again with at least --minutes {minutes}."
     if minutes > MINUTES.high:
         return "With this much noise, a longer run would not help. Stop other work on the machine."
-    return (f"A run of about --minutes {minutes} would probably show any difference of "
-            f"{report.SAME:.0%} or more. With fewer cases it would take less time.")
+    return (f"A run of about --minutes {minutes} would probably settle that. With fewer cases it "
+            "would take less time.")
 
 
 def sentences(saved: Results, rows: Sequence[Row]) -> Iterator[str]:

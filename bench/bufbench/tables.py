@@ -225,11 +225,12 @@ def remarks(saved: Results, rows: Sequence[Row]) -> Iterator[str]:
         if row.case.control and row.ratios[-1].shown:
             yield (f"warning: identical servers differed by {row.ratios[-1].verdict} in "
                    f"{label(plan, row.case)}. Distrust differences of that size.")
-        latency = row.case.clients / min(side.tps for side in row.sides.values())
-        if not plan.cold(row.case) and latency > margins(row.case.duration)[0]:
-            yield (f"warning: in {label(plan, row.case)}, transactions were so slow that one "
-                   "server was still working while the next was measured. "
-                   f"Give --duration {10 * latency:.2f} or more.")
+    latencies = {row.case: row.case.clients / min(side.tps for side in row.sides.values())
+                 for row in rows if not plan.cold(row.case)}
+    if slow := [case for case in latencies if latencies[case] > margins(case.duration)[0]]:
+        yield (f"warning: in {report.listed([label(plan, case) for case in slow])}, transactions "
+               "were so slow that one server was still working while the next was measured. "
+               f"Give --duration {10 * max(latencies[case] for case in slow):.2f} or more.")
     if huge := {side for one in saved.blocks for side in one.sides if one.sides[side].huge_pages}:
         yield f"These servers ran on reserved huge pages: {', '.join(sorted(huge))}."
     yield from numa(saved.numa.get(list(saved.builds)[-1]),

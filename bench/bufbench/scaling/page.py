@@ -97,8 +97,10 @@ def _setup(saved: Results) -> Iterator[str]:
               for name in ("governor", "numa_balancing", "shmem_huge_pages") if host.get(name))
     yield f"Kernel: {'; '.join([*kernel, str(host.get('huge_pages', 0)) + ' reserved huge pages'])}"
     for name, build in saved.builds.items():
-        flags = _PATH.sub("PATH", shlex.join(shlex.split(build.configure or "")))
-        yield f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]} {flags}".rstrip()
+        flags = [flag for flag in shlex.split(build.configure or "")
+                 if "/" not in flag and not flag.startswith("LDFLAGS")]
+        yield (f"{name}: PostgreSQL {build.version}, sha256 {build.sha256[:12]}"
+               + f", configured with {shlex.join(flags)}" * bool(flags))
     yield (f"Data: pgbench's scale {plan.scale}, {plan.megabytes:,}MB, with checksums. A page that "
            "is not in the pool comes from the kernel's cache. The names in the titles are those of "
            "the proposals on pgsql-hackers whose workloads these are, with the pool at about the "
@@ -106,8 +108,8 @@ def _setup(saved: Results) -> Iterator[str]:
     yield (f"Method: pgbench runs on the same CPUs ({plan.cases[0].cpus}), with up to half as many "
            "threads, or one for each CPU if pinned. The protocol is prepared unless the title says "
            f"otherwise. The servers take turns of {plan.cases[0].duration:g} s or more in random "
-           f"order, for {plan.rounds} rounds over {plan.blocks} starts. A ratio above 1 means that "
-           f"{plan.headline()[-1][0]} is faster. {report.PAIRED}")
+           f"order, for {plan.rounds} round(s) over {plan.blocks} start(s). A ratio above 1 means "
+           f"that {plan.headline()[-1][0]} is faster. {report.PAIRED}")
     for line in tables.settings(plan):
         yield _PATH.sub("PATH", line)
 
