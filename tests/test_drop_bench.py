@@ -10,6 +10,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import support
 
@@ -17,7 +18,7 @@ sys.path.insert(0, str(support.REPO / "bench"))
 
 from bufbench import report  # noqa: E402
 from bufbench.drop import __main__ as command  # noqa: E402
-from bufbench.drop import tables  # noqa: E402
+from bufbench.drop import servers, tables  # noqa: E402
 from bufscale.cli import Failure  # noqa: E402
 
 GB = 1 << 30
@@ -53,6 +54,14 @@ class Flags(unittest.TestCase):
         with self.assertRaisesRegex(Failure, "larger machine"):
             plan_of().check_memory(GB)
 
+    def test_an_empty_pool_needs_little_memory_and_has_no_huge_table(self):
+        plan = plan_of("--state=empty")
+        plan.check_memory(4 * GB)
+        self.assertEqual({turn.full for turn in plan.turns(SIDES)}, {False})
+        with contextlib.redirect_stderr(io.StringIO()) as errors, self.assertRaises(SystemExit):
+            command.parse(["--state=empty", "--case=huge"])
+        self.assertIn("needs a full pool", errors.getvalue())
+
     def test_an_out_that_cannot_be_made_is_refused_first(self):
         done = subprocess.run([support.REPO / "bench/run.sh", "drop", "--pool=16TB", "--out",
                                support.REPO / "LICENSE/out"],
@@ -83,6 +92,19 @@ class Turns(unittest.TestCase):
     def test_no_server_starts_for_nothing(self):
         turns = plan_of("--case=huge").turns(SIDES)
         self.assertEqual({(turn.pool_mb, turn.full) for turn in turns}, {(16384, True)})
+
+    def test_only_the_plain_replay_is_lengthened(self):
+        plan = plan_of("--cycles=50")
+        self.assertEqual([plan.cycles_of(case) for case in ("replay", "replay-toast")], [1000, 50])
+
+    def test_timing_waits_until_no_process_is_at_work(self):
+        clocks = iter([{1: 0, 2: 0}, {1: 0, 2: 0.2},  # a child is busy
+                       {1: 0, 2: 0.2}, {1: 0.1},  # it has ended, and the parent is busy
+                       {1: 0.1}, {1: 0.101}, "not read"])
+        with mock.patch.object(servers, "cpu_clocks", lambda pids: next(clocks)), \
+                mock.patch("time.sleep"):
+            servers.await_idle(mock.Mock(pid=1, children=lambda: [2]))
+        self.assertEqual(next(clocks), "not read")
 
 
 class Figures(unittest.TestCase):

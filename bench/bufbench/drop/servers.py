@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import shutil
 import statistics
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
@@ -19,10 +20,14 @@ from bufscale.cluster import Cluster, Install
 
 from .. import client, filler
 from ..client import Session
+from ..pgbench import cpu_clocks
 from . import loads
 from .plan import CYCLES, HUGE, MANY, REPLAYS, Plan, Turn
 
 _wait = functools.partial(client.wait, pause=0.0005, patience=600)
+
+# An idle server uses under this share of a CPU, for longer than its background writer sleeps.
+_IDLE_SHARE, _IDLE_SECONDS = 0.05, 0.25
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,21 @@ def _position(lsn: str) -> int:
 
 def _copy(source: Path, target: Path) -> None:
     process.run(["cp", "-a", source, target], as_server=True)
+
+
+def await_idle(cluster: Cluster) -> None:
+    """After a start or a fill, the background writer copies memory onto huge pages.
+
+    That cost is paid once, and would be charged to whichever case came first.
+    """
+    def idle() -> bool:
+        pids = [cluster.pid, *cluster.children()]
+        before = cpu_clocks(pids)
+        time.sleep(_IDLE_SECONDS)
+        used = sum(now - before.get(pid, now) for pid, now in cpu_clocks(pids).items())
+        return used < _IDLE_SHARE * _IDLE_SECONDS
+
+    _wait("the server to fall idle", idle)
 
 
 class Stage:
@@ -75,7 +95,7 @@ class Stage:
             mark = "SELECT pg_current_wal_insert_lsn();"
             _, start, _, end, last = client.ask(
                 origin, f"{loads.cycles(case, loads.WARM_UP)} {mark} "
-                f"{loads.cycles(case, self._plan.cycles)} {mark} "
+                f"{loads.cycles(case, self._plan.cycles_of(case))} {mark} "
                 "SELECT pg_walfile_name(pg_switch_wal());").splitlines()
             names = sorted(path.name for path in (origin.datadir / "pg_wal").glob("0*"))
             yield case, Recording(_position(start), _position(end),
@@ -97,8 +117,10 @@ class Stage:
                 session.ask("SELECT pg_wal_replay_pause();")
                 if turn.full:
                     filler.fill(cluster)
+                await_idle(cluster)
                 for case, recording in self._recordings.items():
-                    ms[case] = self._replay(cluster, session, recording)
+                    total = self._replay(cluster, session, recording)
+                    ms[case] = total / self._plan.cycles_of(case)
                 if session.ask("SELECT pg_promote();") != "t":
                     raise Failure(f"the standby was not promoted:\n{process.tail(cluster.log)}")
                 session.ask("CHECKPOINT")
@@ -125,7 +147,7 @@ class Stage:
             began = _wait("replay to begin", lambda: position() >= recording.start)
             ended = _wait("replay to end", lambda: position() >= recording.end)
             session.receive()
-        return 1000 * (ended - began) / self._plan.cycles
+        return 1000 * (ended - began)
 
     def _on_primary(self, session: Session, case: str) -> float:
         if case == HUGE:
