@@ -69,6 +69,7 @@ VictimQueuesGet(BufferAccessStrategy strategy, uint32 *buf_state)
  * ----------------
  */
 
+extern bool BufferFeedingReplacesCleaning(uint32 recent_alloc);
 extern void BufferFeedingStartCycle(int demand, int may_write);
 
 /* ----------------

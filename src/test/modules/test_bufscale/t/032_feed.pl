@@ -126,6 +126,40 @@ foreach my $policy ('clock', 'hotcold')
 	$session->quit;
 }
 
+# Who gets the writes of a cycle?  A second session runs the cycles.  The real
+# writer must stand still, or it would take the count of allocations away.
+SKIP:
+{
+	skip 'cannot stop a process', 4 if $windows_os;
+
+	$node->append_conf('postgresql.conf', 'bufscale.bgwriter_feed = clean');
+	$node->restart;
+	$session = $node->background_psql('postgres');
+	await_waiters($session, 1, 'BgwriterHibernate');
+	warm_caches();
+
+	my $pid = ask("SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
+	my $writer = $node->background_psql('postgres');
+	my $cycle = sub {
+		fresh('make_dirty_victim', $_[0]);
+
+		my $dirty = pool('isdirty');
+
+		$writer->query_safe('SELECT test_bufscale_bgwriter_cycle(20)');
+		return $dirty - pool('isdirty');
+	};
+
+	kill 'STOP', $pid;
+	$cycle->($_) foreach 7000, 0;
+	is($cycle->(7000), 0, 'at the limit, cleaning leaves the writes to feeding');
+	is($cycle->(7000), 20, 'and takes them back if they were not used');
+	is($cycle->(0), 20, 'an idle pool is cleaned');
+	reload_with($node, 'bufscale.bgwriter_feed', 'off', $writer);
+	is($cycle->(7000), 20, 'and so is a busy one that is not fed');
+	kill 'CONT', $pid;
+	$_->quit foreach $writer, $session;
+}
+
 # Now the real one.
 
 sub eventually

@@ -3,11 +3,11 @@
  * feeding.c
  *	  The background writer's search for victims ahead of demand.
  *
- * BgBufferSync() runs once per bgwriter_delay, as ever, and cleans ahead of
- * the hands.  Under bufscale.bgwriter_feed the writer has a further
- * duty in between: it runs the replacement policy as a backend would, writes the
- * victims that are dirty, and queues them in queues.c.  Then it sleeps until
- * the supply runs low.  Both kinds of writing share one bgwriter_lru_maxpages.
+ * BgBufferSync() runs once per bgwriter_delay, as ever.  Under
+ * bufscale.bgwriter_feed the writer has a further duty in between: it runs the
+ * replacement policy as a backend would, writes the victims that are dirty, and
+ * queues them in queues.c.  Then it sleeps until the supply runs low.  Feeding
+ * and cleaning share one bgwriter_lru_maxpages.
  *
  * The "supply" is the victims that wait in all the queues.
  *
@@ -48,6 +48,9 @@
 /* ... or after this many searches that yield none. */
 #define MAX_FRUITLESS_SEARCHES	64
 
+/* The limit on writes is scarce if the last cycle used over this part of it. */
+#define SCARCITY_DIVISOR		4
+
 /* GUC variable */
 int			bufscale_bgwriter_feed = BUFSCALE_FEED_OFF;
 
@@ -80,10 +83,33 @@ BufferFeedingStartCycle(int demand, int may_write)
 }
 
 static bool
-may_feed(void)
+is_enabled(void)
 {
 	return bufscale_bgwriter_feed != BUFSCALE_FEED_OFF && VictimQueuesExist() &&
-		bgwriter_lru_maxpages > 0 && writes_left > 0;
+		bgwriter_lru_maxpages > 0;
+}
+
+static bool
+may_feed(void)
+{
+	return is_enabled() && writes_left > 0;
+}
+
+/*
+ * Should BgBufferSync() leave this cycle's writes to us?  So many buffers were
+ * allocated in the last.
+ *
+ * Where the limit is scarce, cleaning would use it up, and we could not feed when
+ * that is needed most.  Its writes also make a cycle longer, whereas ours fall
+ * within the sleep: if a write takes 1 ms, the default settings let it write 333
+ * pages a second, and us 500.  Otherwise it is welcome, as it works further ahead.
+ */
+bool
+BufferFeedingReplacesCleaning(uint32 recent_alloc)
+{
+	int			written = bgwriter_lru_maxpages - writes_left;
+
+	return is_enabled() && recent_alloc > 0 && written > bgwriter_lru_maxpages / SCARCITY_DIVISOR;
 }
 
 /* Make a victim ready, and return its entry. */
