@@ -129,7 +129,7 @@ class Figures(unittest.TestCase):
                           ("drop", 16384, True, (20, 20), {"stock": 15, "patched": 1.5}),
                           ("many", 16384, False, (20, 20), {}),
                           ("many", 16384, True, (20, 20), {})])
-        self.assertRegex(text, r"16GB +full +180.000 +9.000 +20.000 +20.000 to 20.000 .* 1.500")
+        self.assertRegex(text, r"16GB +full +180 +9 +20.000 +20.000 to 20.000 .* 0.667")
 
     def test_few_blocks_give_no_interval(self):
         summaries, text = self.summarise(5)

@@ -22,7 +22,6 @@ PAIRED = ("The ratio is the median of pairs that were measured back to back. Sin
           "follows from that one and the ratio.")
 INTERVALS = f"{VERDICTS} A verdict needs at least {stats.MIN_BLOCKS} starts of each server."
 
-_AGREEMENT = 0.03
 _LONG = 18  # letters in a cell, beyond which a browser may break it
 # The columns that are flush left
 _WORDS = ("workload", "case", "load", "script", "side", "against", "protocol", "pin", "waits",
@@ -113,22 +112,6 @@ def ratio_cells(estimate: stats.Estimate | None, confirmed: bool = True) -> list
     median, low, high = (f"{one:.{digits}f}" for one in (estimate.median, *estimate.interval))
     change = f"{float(median) - 1:+.{digits - 2}%}" + ("" if confirmed else " unconfirmed")
     return [median, f"{low} to {high}", change if shown(estimate) else "~"]
-
-
-def disagreement(above: float, below: float, ratio: float) -> str:
-    """A row's note, if its two medians do not give its median ratio."""
-    if abs(above - below * ratio) <= _AGREEMENT * above:
-        return ""
-    return f"unsteady: the ratio of the medians is {above / below:.2f}"
-
-
-def noted(title: str, rows: list[list[str]], note: str) -> Table:
-    """Of rows that end in a disagreement(). That column is left out if it is empty."""
-    if not any(row[-1] for row in rows[1:]):
-        return Table(title, [row[:-1] for row in rows], note)
-    return Table(title, rows, f"{note} In an unsteady row the figures drifted during the run, so "
-                 "dividing the two medians does not give the ratio. Trust the ratio: it compares "
-                 "measurements that were taken back to back.")
 
 
 def listed(items: Sequence[str], most: int = 6) -> str:

@@ -74,16 +74,17 @@ def conclusion(summaries: Sequence[Summary], baseline: str) -> list[str]:
 
 def table(plan: Plan, summaries: Sequence[Summary], baseline: str) -> report.Table:
     rows = [["case", "pool", "state", f"{baseline} ms", "patched ms", "speed-up", "95% interval",
-             "verdict", "growth", "95% interval", "note"]]
-    rows += [[*_where(one), f"{one.ms[baseline]:,.3f}", f"{one.ms['patched']:,.3f}",
+             "verdict", f"against {size(plan.small_mb)}", "95% interval"]]
+    rows += [[*_where(one),
+              *map(report.figure, (one.ms[baseline], one.ms[baseline] / one.speedup.median)),
               *report.ratio_cells(one.speedup),
-              *(report.ratio_cells(one.growth["patched"])[:2] if one.growth else ["", ""]),
-              report.disagreement(one.ms[baseline], one.ms["patched"], one.speedup.median)]
+              *(report.ratio_cells(one.growth["patched"].inverse())[:2] if one.growth
+                else ["", ""])]
              for one in summaries]
-    return report.noted("Dropping and truncating", rows,
+    return report.Table("Dropping and truncating", rows,
                         " ".join(f"{case}: {_CASES[case]}." for case in plan.cases)
                         + " pool is the size of shared_buffers, and state tells whether it was "
-                        "first filled with another table's pages. Times are medians. speed-up is "
-                        f"{baseline}'s time divided by the patched server's. growth is how many "
-                        "times longer the patched server takes with this pool than with "
-                        f"{size(plan.small_mb)}. {report.INTERVALS}")
+                        "first filled with another table's pages. speed-up is "
+                        f"{baseline}'s time divided by the patched server's. The last ratio is the "
+                        f"patched server's speed with this pool against {size(plan.small_mb)}: "
+                        f"below 1, this pool slows it. {report.PAIRED} {report.INTERVALS}")
