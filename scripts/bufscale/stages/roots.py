@@ -29,7 +29,7 @@ def prepare() -> None:
         packages.require(packages.program("debootstrap"))
 
 
-def _contained(*arguments: str | Path, network: bool) -> process.Command:
+def contained(*arguments: str | Path, network: bool) -> process.Command:
     """No mount and no process outlives such a command, so the root can be removed."""
     return ["unshare", "--mount", "--pid", "--kill-child", "--ipc", *([] if network else ["--net"]),
             *arguments]
@@ -50,8 +50,10 @@ class Root:
         cache.mkdir(exist_ok=True)
         # One script serves all of Debian's releases, also those newer than debootstrap.
         script = _SCRIPTS / (suite if (_SCRIPTS / suite).exists() else "sid")
-        call(_contained("debootstrap", "--variant=minbase", f"--cache-dir={cache}", suite,
-                        self.path, apt_source.distribution().mirror, script, network=True))
+        files.write(self.path / "etc/dpkg/dpkg.cfg.d/throwaway",  # no fsync
+                    files.Content(b"force-unsafe-io\n"))
+        call(contained("debootstrap", "--variant=minbase", f"--cache-dir={cache}", suite,
+                       self.path, apt_source.distribution().mirror, script, network=True))
         # The root uses this system's mirror, so it reaches it with this system's settings.
         acquire = process.run(["apt-config", "dump", "Acquire"]).stdout
         files.write(self.path / "etc/apt/apt.conf.d/50host", files.Content(acquire.encode()))
@@ -71,7 +73,7 @@ class Root:
             *(f"{name}={os.environ[name]}" for name in ("http_proxy", "https_proxy")
               if name in os.environ),
             "sh", "-ec", f"mount -t proc proc /proc; mount -t tmpfs shm /dev/shm; {script}; exit"]))
-        return _contained("sh", "-ec", "; ".join(steps), network=network)
+        return contained("sh", "-ec", "; ".join(steps), network=network)
 
     def run(self, script: str, network: bool = False) -> str:
         say(f"root# {script}")
