@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Sequence
 
 from .. import patches, paths, process
-from . import lint, package, postgres, programs, roots, runner, skips, stamps, switch
+from . import container, lint, package, postgres, programs, roots, runner, skips, stamps, switch
 from .runner import FAILED, PASSED, SKIPPED, Stage
 
 _SHORT_TORTURE = ("--minutes=1", "--seed=1")
@@ -80,6 +80,10 @@ def _full_stages(force: bool) -> list[Stage]:
               switch.clusters, roots.prepare, "package"),
         Stage("package-patroni", "a rolling switch and the way back, under Patroni", 60,
               switch.patroni, roots.prepare, "package"),
+        Stage("package-extensions", "Debian's PostGIS, pgvector, pgBackRest and more, at work", 60,
+              switch.extensions, roots.prepare, "package", notes="^Tried "),
+        Stage("package-container", "the Containerfile, on a stand-in for the official image", 60,
+              container.trial, container.prepare, "package"),
     ]
     # The longest prefix is the whole series, which build, regress and ours cover.
     return [stamps.once(stage, force) for stage in whole] + [
@@ -118,7 +122,7 @@ def run_stages(stages: Sequence[Stage], logs: Path, strict: bool = False) -> int
     counts: collections.Counter[str] = collections.Counter()
     for stage in stages:
         log, started = logs / f"{stage.name}.log", time.monotonic()
-        print(f"{stage.name:16}", end="", flush=True)
+        print(f"{stage.name:19}", end="", flush=True)
         outcome, details = _judge(stage, runner.run(stage, log), log, strict)
         counts[outcome] += 1
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
@@ -167,7 +171,7 @@ def main() -> int:
             print(title)
             for stage in stages:
                 group = f" (group {stage.group})" if stage.group else ""
-                print(f"  {stage.name:16}{stage.summary}{group}")
+                print(f"  {stage.name:19}{stage.summary}{group}")
         return 0
 
     if args.names and args.full:
