@@ -363,6 +363,8 @@ class Updates(Shop):
     def test_a_later_release_of_the_distribution_is_told_three_times(self):
         command("switch shop")
         self.assertNotIn("lacks the fixes", command("status") + LOG.read_text())
+        edited = SHARE / "tsearch_data/english.stop"
+        self.addCleanup(edited.write_bytes, edited.read_bytes())
         [real] = Path("/var/cache/apt/archives").glob("postgresql-18_*.deb")
         later = self.variant(real, "18.99-1", f"""cd .{STOCK}/bin
             printf '#!/bin/sh\\necho "postgres (PostgreSQL) 18.99 (Debian)"\\n' >postgres""")
