@@ -64,14 +64,14 @@ extern bool hash_freelists_init(HashFreeLists *fl, long num_partitions,
 								HashAllocFunc alloc);
 extern void hash_freelists_add(HashFreeLists *fl, uint32 hashvalue,
 							   HASHELEMENT *first, HASHELEMENT *last, long nelem);
+extern void hash_freelists_expect_get(const HashFreeLists *fl, uint32 hashvalue,
+									  Size keysize);
 extern HASHELEMENT *hash_freelists_get(HashFreeLists *fl, uint32 hashvalue);
 extern HASHELEMENT *hash_freelists_get_last(HashFreeLists *fl,
 											uint32 hashvalue);
 extern void hash_freelists_put(HashFreeLists *fl, uint32 hashvalue,
 							   HASHELEMENT *element);
 extern void hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue);
-extern const HASHELEMENT *hash_freelists_peek(const HashFreeLists *fl,
-											  uint32 hashvalue);
 extern long hash_freelists_num_entries(const HashFreeLists *fl);
 
 extern void hash_freelists_register(HashFreeLists *fl, const char *name);
@@ -79,8 +79,7 @@ extern List *hash_freelists_tables(void);
 
 /* in dynahash.c */
 extern void hash_prefetch(HTAB *hashp, uint32 hashvalue);
-extern void hash_prefetch_entries(HTAB *hashp, uint32 hashvalue,
-								  bool inserting);
+extern void hash_prefetch_entry(HTAB *hashp, uint32 hashvalue);
 
 /* Fetch an element, if there is one, up to the end of its key. */
 static inline void

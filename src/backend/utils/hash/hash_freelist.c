@@ -43,7 +43,6 @@
  */
 #include "postgres.h"
 
-#include "port/pg_prefetch.h"
 #include "storage/shmem.h"
 #include "utils/hash_freelist.h"
 #include "utils/injection_point.h"
@@ -233,6 +232,19 @@ hash_freelists_add(HashFreeLists *fl, uint32 hashvalue,
 }
 
 /*
+ * A search has failed, so an insert probably follows.  With so many lists, the
+ * element that it will get was freed long ago and has left the CPU's cache.  We
+ * take no lock, since a prefetch of the wrong one does no harm.
+ */
+void
+hash_freelists_expect_get(const HashFreeLists *fl, uint32 hashvalue, Size keysize)
+{
+	if (!bufscale_prefetch)
+		return;
+	hash_element_prefetch(*(HASHELEMENT *volatile *) &list_for(fl, hashvalue)->head, keysize);
+}
+
+/*
  * Get an element for a new entry, and count the entry.  NULL means that the
  * lists looked empty, not that they are.
  */
@@ -300,16 +312,6 @@ void
 hash_freelists_prefetch(const HashFreeLists *fl, uint32 hashvalue)
 {
 	pg_prefetch_line(list_for(fl, hashvalue));
-}
-
-/*
- * The element that hash_freelists_get() would have returned a moment ago.  It
- * may be anybody's by now, so it is good only for prefetching.
- */
-const HASHELEMENT *
-hash_freelists_peek(const HashFreeLists *fl, uint32 hashvalue)
-{
-	return *(HASHELEMENT *volatile *) &list_for(fl, hashvalue)->head;
 }
 
 /*

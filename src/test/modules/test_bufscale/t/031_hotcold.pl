@@ -110,7 +110,7 @@ run(250, $skewed);
 is(over($classes, 'big', 0, 9), 'trial 0', 'then they are on trial, and cold');
 
 $session->query_safe(reads(100, 199, 'i'));
-run(200, $skewed);
+run(230, $skewed);
 is($session->query_safe(reads(100, 199, 'i')), 0, 'pages are hit on trial');
 run(400, $skewed);
 is(over('count(*)', 'big', 100, 199), 100, 'and all of them stay');

@@ -54,9 +54,9 @@ BufferPrefetchBeforeMiss(uint32 hashcode)
 	if (BufferPrefetchLookupsLeft == 0)
 		return;
 
-	hash_prefetch_entries(BufferLookupTable, hashcode, true);
+	hash_prefetch_entry(BufferLookupTable, hashcode);
 	if (victim_hash != 0)
-		hash_prefetch_entries(BufferLookupTable, victim_hash, false);
+		hash_prefetch_entry(BufferLookupTable, victim_hash);
 
 	if (BufferPolicyInForce()->prefetch_page != NULL)
 		BufferPolicyInForce()->prefetch_page(hashcode);
