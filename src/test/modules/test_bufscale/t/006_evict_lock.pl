@@ -113,12 +113,12 @@ $before = stall_first(2007);
 is(read_block($observer, 2007), 't', 'a long run of lone misses ends the locking');
 wake_first();
 is(observe($allocations) - $before, 2, 'so two collide');
-$before = stall_first(2008);
+stall_first(2008);
 start_read($observer, 2008);
 await_waiters($others[0], 1, 'BufferEvict');
 $others[0]->query_safe("SELECT injection_points_wakeup('$point')");
 $_->query_safe('') foreach $first, $observer;
-is(observe($allocations) - $before, 1, 'a collision makes others take the lock again');
+is(observe($stats), ($waits + 4) . ' ' . ($avoided + 4), 'a collision makes others take the lock again');
 
 # The same race without the lock shows what it saves.
 reload_with($node, 'bufscale.evict_lock', 'off', $first, @others);
