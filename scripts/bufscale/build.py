@@ -30,9 +30,6 @@ _RELOCATABLE = ("--disable-rpath", "LDFLAGS_EX=-Wl,-rpath,'$$ORIGIN/../lib'",
 _DIRECTORY_FLAG = re.compile(r"--(prefix|exec-prefix|(?!sysconf)\w+dir)(=|$)")
 COMPILER_VARIABLES = ("CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "LIBS", "COPT", "PROFILE")
 _TEST_MODULES = ("src/test/modules/injection_points", "src/test/modules/test_bufscale")
-# Unless functions start on a cache line, a patch shifts code that it does not touch, and that alone
-# changes a query's speed by up to 9%.
-_OPTIMIZED = "-O2 -falign-functions=64"
 _OBJECTS = 1400  # in a whole build, roughly
 MANIFEST = "share/bufscale-files"
 
@@ -45,7 +42,10 @@ class BuildSpec:
     assertions: bool = False
     libnuma: bool = True
     configure_flags: Sequence[str] = ()
-    cflags: Sequence[str] = ()  # added to _OPTIMIZED, or with assertions to -O1
+    cflags: Sequence[str] = ()  # added to -O2, or with assertions to -O1
+    # Unless functions start on a cache line, a patch shifts code that it does not touch, and that
+    # alone changes a query's speed by up to 9%. Aligning makes a comparison fair, but not faster.
+    aligned: bool = True
     prefix: Path | None = None  # where to put a copy of the installation
     source: Path | None = None  # as for source.ensure_source()
     upto: int | None = None  # apply only this many patches
@@ -166,7 +166,8 @@ def _configure_flags(spec: BuildSpec, base: Path) -> tuple[str, ...]:
         if process.succeeds(["pkg-config", "--exists", "liburing"]):
             wanted.append("--with-liburing")
     known = (base / "configure").read_text(errors="replace")  # other majors lack some of them
-    cflags = ["-O1" if spec.assertions else _OPTIMIZED, *os.environ.get("CFLAGS", "").split(),
+    optimized = "-O2 -falign-functions=64" if spec.aligned else "-O2"
+    cflags = ["-O1" if spec.assertions else optimized, *os.environ.get("CFLAGS", "").split(),
               *spec.cflags]
     return ("--enable-option-checking=fatal", *_RELOCATABLE,
             *(flag for flag in wanted if flag in known), "CFLAGS=" + " ".join(cflags),

@@ -71,6 +71,6 @@ def spec(source: Path | None = None, flags: Sequence[str] = ()) -> BuildSpec:
     # configure refuses --without-ssl and the like, so such a flag and ours cancel out here.
     theirs = [flag for flag in flags if flag not in {feature.undoing for feature in _FEATURES}]
     return BuildSpec(name="package", source=source, cflags=("-fstack-protector-strong",),
-                     libnuma="--without-libnuma" not in flags,
+                     aligned=False, libnuma="--without-libnuma" not in flags,
                      configure_flags=(*ours, *_OTHER_FLAGS, *theirs),
                      extra_patches=[Path(__file__).with_name(name) for name in _PATCHES])
