@@ -100,13 +100,14 @@ ok($node->wait_for_log(qr/notice triggered for injection point duty-cooling\n/, 
 detach(@failing);
 
 # A change of size asks for one step after another, and others run between those.
+# How often is not certain, since a cycle in which the writer hibernates is long.
 attach('notice', 'cooling');
 $session->query_safe("SELECT test_bufscale_slow_duty('duty-resize')");
 $offset = -s $node->logfile;
 resize($node, 2048);
 detach('cooling', 'resize');
 like(slurp_file($node->logfile, $offset),
-	qr/resizing the pool.*(duty-cooling.*){10}resized the pool/s,
+	qr/resizing the pool.*duty-cooling.*resized the pool/s,
 	'a busy duty leaves time for the others');
 
 await_waiters($session, 1, 'BgwriterHibernate');
