@@ -110,15 +110,24 @@ sub wake_reader
 	return $reader->query_safe('');
 }
 
+# Like poll_query_until(), but in a session that is open already.
+sub await_answer
+{
+	my ($session, $query, $answer) = @_;
+	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($session->query_safe($query) eq $answer)
+	{
+		die "timed out waiting for $answer" if time() > $deadline;
+	}
+	return;
+}
+
 sub await_replay_event
 {
 	my ($event) = @_;
-	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
 
-	until ($observer->query_safe("SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'startup'") eq $event)
-	{
-		die "timed out waiting for $event" if time() > $deadline;
-	}
+	await_answer($observer, "SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'startup'", $event);
 	return;
 }
 
@@ -225,7 +234,7 @@ $exporter->query_safe('COMMIT');
 
 $primary->append_conf('postgresql.conf', 'bufscale.lockfree_snapshots = off');
 $primary->reload;
-1 until $reader->query_safe('SHOW bufscale.lockfree_snapshots') eq 'off';
+await_answer($reader, 'SHOW bufscale.lockfree_snapshots', 'off');
 ok(!reuses_after($read), 'a reload turns it off');
 
 # A snapshot from before a promotion does not outlast it.
