@@ -123,12 +123,16 @@ sub start_query
 sub reload_with
 {
 	my ($node, $name, $value, @sessions) = @_;
+	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
 
 	$node->append_conf('postgresql.conf', "$name = $value");
 	$node->reload;
 	foreach my $session (@sessions)
 	{
-		1 until $session->query_safe("SHOW $name") eq $value;
+		until ($session->query_safe("SHOW $name") eq $value)
+		{
+			die "timed out waiting for $name = $value" if time() > $deadline;
+		}
 	}
 	return;
 }
