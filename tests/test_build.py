@@ -70,6 +70,15 @@ class Builds(Sandbox):
         none = build.ensure_build(build.BuildSpec(name="ladder", upto=0))
         self.assertEqual((none.slot, server(none.install.prefix)), (whole.slot, STOCK))
 
+    def test_a_library_that_loses_a_source_file_is_linked_again(self) -> None:
+        self.patch("one", "two")
+        library = build.ensure_build(build.BuildSpec()).build_dir / "src/module.so"
+        write_files(library.parent, {library.name: "with clock.o"})
+        for bufmgr, clock, stays in (("changed", "two", True), ("changed", None, False)):
+            self.patch(bufmgr, clock)
+            build.ensure_build(build.BuildSpec())
+            self.assertEqual(library.exists(), stays)
+
     def test_a_warning_is_reported_until_it_is_fixed(self) -> None:
         for bufmgr, clock, warnings in (("WARN", "a", 1), ("WARN", "a", 1), ("WARN", "b", 1),
                                         ("fixed", "b", 0)):

@@ -196,7 +196,12 @@ def _sync_source(build: Build, wanted: _Input) -> None:
     unchanged = set(wanted.names) - changed.keys()
     patched = {name: content for name, content in changed.items() if content}
     target = build.source_dir
-    files.remove(target, set(files.listing(target)) - unchanged - patched.keys())
+    gone = set(files.listing(target)) - unchanged - patched.keys()
+    files.remove(target, gone)
+    # make would not link a library again merely because it has lost an object.
+    for name in gone:
+        for library in (build.build_dir / name).parent.glob("*.so"):
+            library.unlink()
     files.copy(wanted.base, unchanged, target)
     for name, content in patched.items():
         files.write(target / name, content)
