@@ -7,7 +7,7 @@ import unittest
 
 from support import REPO
 
-MOST_WORDS = 18_200  # as `wc -w` counts them
+MOST_WORDS = 16_000  # as `wc -w` counts them
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
 REFERENCE = REPO / "docs/reference.md"
 EXTENSION = REPO / "contrib/bufscale"

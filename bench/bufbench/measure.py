@@ -1,4 +1,12 @@
-"""One start of the servers, which then take turns in each case of a group."""
+"""One start of the servers, which then take turns in each case of a group.
+
+Pools are prewarmed and connections stay open, since a new backend spends its time on page faults.
+In a read-only workload the servers share hard-linked files, since one copy can be faster than
+another.
+
+Short turns have two drawbacks. A stall that outlasts a turn lowers tps but is missing from the
+latencies, and one side's background writer may run during another's turn.
+"""
 
 from __future__ import annotations
 

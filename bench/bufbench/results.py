@@ -1,4 +1,19 @@
-"""results.json: what a run has measured so far. docs/results.md has its format."""
+"""results.json: what a run has measured so far. docs/results.md has its format.
+
+The other commands' files have the same head, and these keys. Within their lists, the keys are the
+fields of dataclasses in the command's folder.
+
+file                measurements      figures in `summary`
+micro.json          rounds, replays   ns, speedups
+drop.json           turns             ms, speedup, growth
+replacement.json    repetitions       medians, ratios
+sharing.json        counts            busiest, busiest_of_buffer_manager, bound_tps
+advice.json                           actual, advised
+resize.json                           phases, others
+warm.json           rounds            reference, warm, comparison
+
+instructions.json has instructions_per_transaction for each side.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Torture a server with a tiny pool, many clients and faults. See docs/torture.md."""
+"""Torture a server with a tiny pool, many clients and faults. See docs/testing.md."""
 
 from __future__ import annotations
 

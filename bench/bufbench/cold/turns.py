@@ -3,6 +3,7 @@
 A cold query can outlast a turn, and stopping pgbench does not stop its backends. So a turn goes on
 until they have finished what they began. Then all servers are idle, and the kernel's cache is
 emptied at nobody's cost. Emptying it under load would throw away pages that were read ahead.
+The pools are not emptied, so a faster side gets shorter turns, and all of them warm up alike.
 
 A stopped pgbench logs a transaction's end only when it runs again. Each client's pause, from the
 moment at which its backend fell idle, is therefore taken out of the logged time.

@@ -1,5 +1,16 @@
 """What can be timed. A case has the name of its load in bench/micro/.
 
+A visit pins a page, share-locks it, reads its header and releases it. One operation is:
+
+hit-hot, hit-random     a visit to one of 64 pages, or to any page of the pool
+tags-*                  a visit to one of 4,096 pages that are consecutive (dense), far apart
+                        (stride), or in as many relations or databases
+lookup, lookup-absent   a search of the lookup table alone, which succeeds or fails
+lookup-writers          the same as lookup, but every 16th operation changes the table
+miss, miss-ring         a visit that reads from the kernel's cache, at random or in a scan
+slowest-miss            the slowest of 256 misses after every page has been used five times
+freelists               an insertion and a removal in a shared hash table
+
 Each backend stays on one CPU and touches its pages before it is timed, which excludes page faults.
 A quarter of a turn's length runs unmeasured before the turn. In the random visits and lookups each
 choice depends on the previous result, so the CPU cannot overlap operations.

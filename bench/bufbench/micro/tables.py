@@ -62,8 +62,9 @@ def timings(summaries: Sequence[Summary], baseline: str) -> report.Table:
                          *map(report.figure, (ours * one.speedups[side].median, ours)),
                          *report.ratio_cells(one.speedups[side]), floor])
     return report.Table("Operations", rows, (
-        "Times are median nanoseconds for one operation in one process; docs/microbenchmarks.md "
-        "describes each case's operation. The patched server is compared against another server, "
+        "Times are median nanoseconds for one operation in one process; "
+        "bench/bufbench/micro/cases.py describes each case's operation. "
+        "The patched server is compared against another server, "
         "or against cds_lfht, liburcu's lock-free hash table. speed-up is the other's time divided "
         "by the patched server's. floor is the time to read the same pages with no lookup, pin or "
         f"lock, which no server can beat. {report.PAIRED} {report.INTERVALS}"))

@@ -1,4 +1,13 @@
-"""The loads. Their sizes and lengths are multiples of the pool's pages.
+"""The loads. Their sizes and lengths, also in their names, are multiples of the pool's pages.
+
+zipf-*, uniform-*   Zipf with that exponent, over 10 pools; uniform
+loop-*              in order, again and again
+scan-0.7            half of the references uniform, and half to pages that never come again
+jump-*, recent-*    to a working set that moves; mostly to the newest pages
+btree-*             the root, inner page, leaf and heap page of a random key
+then-*              loads that change after the warm-up
+ingest-eager        SQL: inserts into an index on random values, with a background writer that may
+                    write 1,000 pages every 10 ms
 
 A synthetic reference is a function of the seed and its position, so all sides get the same ones.
 Several backends take positions one at a time from a shared cursor, so a working set moves for all

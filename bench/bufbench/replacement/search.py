@@ -1,4 +1,8 @@
-"""A seeded search for the load on which the patched server does worst against stock."""
+"""A seeded search for the load on which the patched server does worst against stock.
+
+Its finds are confirmed in other pools. One that does not hold there is likely chance: the clock
+itself is sensitive to loops near the size of the pool.
+"""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ _BETTER = "A ratio above 1 means fewer misses than the baseline has."
 _WRITTEN = "pages written counts the writes of all processes, and a final checkpoint."
 _NOTES = {"traces": f"{_MISS_RATIOS}, which began empty. {_BETTER}",
           "synthetic": f"{_MISS_RATIOS}, after a warm-up. {_BETTER} "
-                       "docs/replacement-benchmark.md describes the loads.",
+                       "bench/bufbench/replacement/loads.py describes the loads.",
           "search": "The search looks for the loads on which the patched server does worst. The "
                     "figures are the pages read after a warm-up, in multiples of the pool's size. "
                     f"{_BETTER} Where the baseline's figure is below 1, both figures are first "
