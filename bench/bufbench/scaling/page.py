@@ -40,13 +40,13 @@ def _conclusion(plan: Plan, rows: Sequence[Row]) -> Iterator[str]:
     yield (f"This compares PostgreSQL with the bufscale patches ({side}) and without them "
            f"({against}), on {cpus} CPU(s) and with up to "
            f"{max(row.case.clients for row in rows)} clients.")
-    if not all(row.ratio(side, against).interval for row in rows):
+    points = sorted(((row.ratio(side, against).estimate, row) for row in rows),
+                    key=lambda point: point[0].median)
+    if not all(ratio.interval for ratio, _ in points):
         yield "The run is too short to tell a difference from noise."
         return
-    ranked = sorted((row for row in rows if report.shown(row.ratio(side, against).estimate)),
-                    key=lambda row: row.ratio(side, against).median)
-    slower = [row for row in ranked if row.ratio(side, against).median < 1]
-    faster = ranked[len(slower):][::-1]
+    slower = [row for ratio, row in points if report.shown(ratio) and ratio.median < 1]
+    faster = [row for ratio, row in reversed(points) if report.shown(ratio) and ratio.median > 1]
     yield (f"By their 95% intervals, {side} is faster at {len(faster)} of the {len(rows)} points "
            f"and slower at {len(slower)}. Luck alone would make up to one point in 20 differ.")
     for word, chosen in ("best", faster), ("worst", slower):
