@@ -110,6 +110,9 @@ like(slurp_file($node->logfile, $offset),
 	qr/resizing the pool.*duty-cooling.*resized the pool/s,
 	'a busy duty leaves time for the others');
 
+# Only the duties may keep it awake.  As in stock, cleaning need never finish its
+# lap of a pool this small, once no more allocations are expected.
+reload_with($node, 'bgwriter_lru_maxpages', '0');
 await_waiters($session, 1, 'BgwriterHibernate');
 pass('an idle writer hibernates');
 $session->quit;
