@@ -217,7 +217,8 @@ class ShortOfMemory(HugeCase):
 
     def test_a_cgroup_at_its_limit(self):
         # Only the writer is in it, since a backend at the limit would be killed, as in stock.
-        self.start()
+        # The pool is not in it, so the memory guard could free nothing there.
+        self.start(memory_guard="off")
         self.assertEqual(self.huge_line(), ON)
         writer = self.writer()
         os.kill(writer, signal.SIGSTOP)
