@@ -58,7 +58,8 @@ class Resize(harness.Case):
 
     def test_nodes_keep_their_shares_and_a_control_group_its_limit(self):
         self.addCleanup((CGROUP / "memory.max").write_text, "max")
-        self.start(*harness.in_cpuset("0-3"), pool_size=SMALL)
+        # The guard would not refuse the growth, but stop it at half the limit.
+        self.start(*harness.in_cpuset("0-3"), pool_size=SMALL, memory_guard="off")
         self.assert_shares(SMALL)
 
         (CGROUP / "memory.max").write_text(str(200 * MB))
