@@ -82,7 +82,8 @@ class FourNodes(EqualNodes, harness.Case):
 
 
 class OddNodes(harness.Case):
-    machine = ((1024, 1), (0, 1), (160, 1), (256, 0))
+    # Up to 100MB of the small node goes to the kernel's cache and to other processes.
+    machine = ((2048, 1), (0, 1), (320, 1), (256, 0))
 
     def test_only_usable_nodes_get_partitions(self):
         self.start()
@@ -91,7 +92,7 @@ class OddNodes(harness.Case):
         self.serve()
 
     def test_a_small_node_is_not_overfilled(self):
-        self.settings["shared_buffers"] = 320 * MB // BLOCK  # half would not fit
+        self.settings["shared_buffers"] = 640 * MB // BLOCK  # half would not fit
         self.start()
 
         def check():
