@@ -59,6 +59,15 @@ class Digest(unittest.TestCase):
         self.assertEqual((made.total, made.measured, made.by_client), (7, 5, {0: 2, 1: 3}))
         self.assertEqual(made.rates, [2 * 4 / 9, 2 * 1 / 4])
 
+    def test_a_turn_in_which_no_transaction_began_has_a_rate_too(self):
+        """Each turn lasts a second. One transaction begins in turn 1, and one in turn 4."""
+        stretches = [turns.Stretch(turn, 10 * turn + 10, {0: 10 * turn + 11}) for turn in range(6)]
+        lines = [b"0 0 %d 0 %d 0\n" % ((end - begin) * 10**6, end)
+                 for begin, end in [(5, 20), (20, 50), (50, 70)]]
+        made = turns.digest(lines, stretches, 70)
+        self.assertEqual((made.rates, made.measured), ([1 / 3] * 4 + [1 / 2] * 2, 2))
+        self.assertEqual(turns.digest(lines[:1], stretches, 70).rates, [0] * 6)
+
 
 class Report(unittest.TestCase):
     def saved(self, flag, **patched):

@@ -46,7 +46,11 @@ def equal_work(seconds: float, speeds: Mapping[str, float]) -> dict[str, float]:
 
 
 def digest(lines: Iterable[bytes], stretches: Sequence[Stretch], finished: float) -> logs.Digest:
-    """A transaction belongs to the turn in which it began. pgbench last resumed at `finished`."""
+    """A transaction belongs to the turn in which it began. pgbench last resumed at `finished`.
+
+    A turn in which none began has the rate of the turn before, whose transactions filled it.
+    The first turns, which those of the warm-up may fill, have the first rate that is known.
+    """
     resumes = [*(one.resumed for one in stretches), finished]
     turns = stretches[-1].turn + 1
     made, counts, microseconds = logs.Digest([]), [0] * turns, [0] * turns
@@ -64,8 +68,11 @@ def digest(lines: Iterable[bytes], stretches: Sequence[Stretch], finished: float
             made.by_script[script][latency] += 1
             made.by_client[client] += 1
     clients = len(stretches[0].idle)  # each is always within a transaction
-    made.rates = [1e6 * clients * count / max(1, spent)
-                  for count, spent in zip(counts, microseconds)]
+    rates = [1e6 * clients * count / max(1, spent) for count, spent in zip(counts, microseconds)]
+    latest = next(filter(None, rates), 0)
+    for rate in rates:
+        latest = rate or latest
+        made.rates.append(latest)
     made.measured = sum(counts)
     return made
 
