@@ -73,7 +73,6 @@ foreach my $mode ('off', 'on')
 		} (1 .. 7);
 		my $used = "SELECT sum(used_procs) FROM bufscale_procs
 					WHERE kind = 'client backend'";
-		my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
 
 		is($session->query_safe($used), 8, "$mode: each has its own PGPROC");
 
@@ -92,10 +91,7 @@ foreach my $mode ('off', 'on')
 
 		# Leave in another order than we came.
 		$others[$_]->quit foreach (3, 0, 6, 1, 5, 2, 4);
-		until ($session->query_safe($used) == 1)
-		{
-			die 'timed out waiting for backends to exit' if time() > $deadline;
-		}
+		await_answer($session, $used, 1);
 	}
 	$session->quit;
 	$node->stop;

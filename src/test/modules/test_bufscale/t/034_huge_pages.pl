@@ -221,9 +221,10 @@ unlike(slurp_file($node->logfile, $log_offset), qr/bufscale: huge pages/,
 	'one line was all');
 
 # After a crash there is a new segment, and a new line.
+my $crash_offset = -s $node->logfile;
 system_or_bail('pg_ctl', 'kill', 'KILL', writer($node));
+$node->wait_for_log(qr/ready to accept connections/, $crash_offset);
 is(logged($node, \$log_offset), $on, 'they come back after a crash');
-$node->poll_query_until('postgres', 'SELECT true') or die 'no recovery';
 read_megabytes($node, 0, 64);
 eventually($node, "huge_page_bytes >= $idle + 54 * $MB", 'and follow the pool again');
 

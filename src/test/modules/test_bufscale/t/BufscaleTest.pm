@@ -18,6 +18,7 @@ our @EXPORT = qw(
   is_consistent
   sparse_table
   stat_value
+  await_answer
   await_waiters
   start_query
   reload_with
@@ -95,18 +96,26 @@ sub stat_value
 	return sql($node, "SELECT value FROM bufscale_stats WHERE name = '$name'");
 }
 
-# Wait until a session sees so many processes in a wait event.  Unlike
-# wait_for_event(), this makes no connection, which would read pages.
+# Like poll_query_until(), but this makes no connection, which would read pages.
+sub await_answer
+{
+	my ($session, $query, $answer) = @_;
+	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($session->query_safe($query) eq $answer)
+	{
+		die "timed out waiting for $answer from: $query" if time() > $deadline;
+	}
+	return;
+}
+
+# Wait until a session sees so many processes in a wait event.
 sub await_waiters
 {
 	my ($session, $count, $event) = @_;
-	my $query = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$event'";
-	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
 
-	until ($session->query_safe($query) == $count)
-	{
-		die "timed out waiting for $count in $event" if time() > $deadline;
-	}
+	await_answer($session,
+		"SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$event'", $count);
 	return;
 }
 
@@ -123,17 +132,10 @@ sub start_query
 sub reload_with
 {
 	my ($node, $name, $value, @sessions) = @_;
-	my $deadline = time() + $PostgreSQL::Test::Utils::timeout_default;
 
 	$node->append_conf('postgresql.conf', "$name = $value");
 	$node->reload;
-	foreach my $session (@sessions)
-	{
-		until ($session->query_safe("SHOW $name") eq $value)
-		{
-			die "timed out waiting for $name = $value" if time() > $deadline;
-		}
-	}
+	await_answer($_, "SHOW $name", $value) foreach @sessions;
 	return;
 }
 
