@@ -95,7 +95,8 @@ class Running(InScratch):
             "Stage('buggy', '', 1, lambda: 1 / 0)",
             "Stage('good', '', 1, sh('echo $((111 * 111))'))",
             "Stage('absent', '', 1, skip)"), 1)
-        self.assertEqual(output.splitlines()[-1], "1 passed, 2 failed, 1 skipped")
+        self.assertEqual(output.splitlines()[-2:],
+                         ["Failed: bad buggy", "1 passed, 2 failed, 1 skipped"])
         for shown in ("    42\n", "ZeroDivisionError", "    no reason\n"):
             self.assertIn(shown, output)
         self.assertNotIn("12321", output)

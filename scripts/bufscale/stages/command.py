@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import collections
 import math
 import re
 import time
@@ -119,18 +118,20 @@ def run_stages(stages: Sequence[Stage], logs: Path, strict: bool = False) -> int
         prepare()
     logs.mkdir(parents=True, exist_ok=True)
     print(f"The logs are in {logs}")
-    counts: collections.Counter[str] = collections.Counter()
+    names: dict[str, list[str]] = {PASSED: [], FAILED: [], SKIPPED: []}
     for stage in stages:
         log, started = logs / f"{stage.name}.log", time.monotonic()
         print(f"{stage.name:19}", end="", flush=True)
         outcome, details = _judge(stage, runner.run(stage, log), log, strict)
-        counts[outcome] += 1
+        names[outcome].append(stage.name)
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
         print(f"{'FAILED' if outcome == FAILED else outcome:8}{minutes:3}:{seconds:02}")
         for line in details:
             print(f"    {line}")
-    print(", ".join(f"{counts[outcome]} {outcome}" for outcome in (PASSED, FAILED, SKIPPED)))
-    return 1 if counts[FAILED] else 0
+    if names[FAILED]:  # their own lines may be far above
+        print("Failed:", *names[FAILED])
+    print(", ".join(f"{len(those)} {outcome}" for outcome, those in names.items()))
+    return 1 if names[FAILED] else 0
 
 
 def _parser() -> argparse.ArgumentParser:
