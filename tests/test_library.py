@@ -79,11 +79,11 @@ class Packages(Sandbox):
 
 
 class Clusters(unittest.TestCase):
-    """With any real PostgreSQL: the distribution's, or a build in the cache."""
+    """With any real PostgreSQL: the distribution's, or a cached build without sanitizers."""
 
     def setUp(self) -> None:
         servers = [*Path("/usr/lib/postgresql").glob("*/bin/postgres"),
-                   *paths.cache_dir().glob("builds/*/install/bin/postgres")]
+                   *paths.cache_dir().glob("builds/patched-*/install/bin/postgres")]
         if not servers:
             self.skipTest("no PostgreSQL is installed or built")
         self.install = Install(servers[0].parents[1])
