@@ -10,6 +10,7 @@ use lib $FindBin::RealBin;
 
 use BufscaleResizeTest;
 use BufscaleTest;
+use List::Util qw(max sum);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -100,15 +101,18 @@ ok($node->wait_for_log(qr/notice triggered for injection point duty-cooling\n/, 
 detach(@failing);
 
 # A change of size asks for one step after another, and others run between those.
-# How often is not certain, since a cycle in which the writer hibernates is long.
+# A cycle lasts 510 ms if the writer hibernates, which is time for about 100 slow
+# steps, and for fewer on a busy machine.
 attach('notice', 'cooling');
+$session->query_safe("SELECT injection_points_attach('buffer-resize-step', 'notice')");
 $session->query_safe("SELECT test_bufscale_slow_duty('duty-resize')");
 $offset = -s $node->logfile;
 resize($node, 2048);
 detach('cooling', 'resize');
-like(slurp_file($node->logfile, $offset),
-	qr/resizing the pool.*duty-cooling.*resized the pool/s,
-	'a busy duty leaves time for the others');
+my @steps = map { scalar(() = /NOTICE: .*buffer-resize-step/g) }
+  split(/NOTICE: .*duty-cooling/, slurp_file($node->logfile, $offset));
+cmp_ok(sum(@steps), '>=', 2048 / 16, 'the change takes a step for every 16 buffers');
+cmp_ok(max(@steps), '<', 120, 'a busy duty leaves time for the others');
 
 # Only the duties may keep it awake.  As in stock, cleaning need never finish its
 # lap of a pool this small, once no more allocations are expected.
