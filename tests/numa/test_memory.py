@@ -40,7 +40,7 @@ class Limited:
 
     def setUp(self) -> None:
         super().setUp()
-        # With nothing to clean, the writer hibernates as soon as it has nothing to collapse.
+        # With nothing to clean, the writer hibernates as soon as it has tried each range once.
         self.settings.update(bgwriter_lru_maxpages=0, max_locks_per_transaction=64)
         self.addCleanup(self.limit_file.write_text, self.no_limit)
 
@@ -50,19 +50,20 @@ class Limited:
     def pool(self) -> tuple[int, str]:
         return self.db.rows("SELECT active_buffers, state FROM bufscale_pool")[0]
 
-    def memory_after_filling(self, huge_pages: str) -> int:
+    def start_and_fill(self, huge_pages: str) -> None:
         self.start(*harness.IN_CGROUP, huge_pages=huge_pages)
         self.fill(40 * MB)
         self.wait_for(lambda: self.db.value("SELECT count(*) FROM pg_stat_activity"
                                             " WHERE wait_event = 'BgwriterHibernate'"))
-        return self.shared_memory()
 
     def test_nothing_is_committed_ahead_where_room_is_short(self):
         self.settings.update({"shared_buffers": 512 * MB // BLOCK, "bufscale.memory_guard": False})
         self.limit_file.write_text(str(600 * MB))
-        without = self.memory_after_filling("off")
-        self.assertLess(self.memory_after_filling("auto") - without, 2 * MB)
-        self.assertGreaterEqual(self.huge_bytes(), 24 * MB, "what is fully used can be huge")
+        self.start_and_fill("off")
+        without = self.shared_memory()
+        self.start_and_fill("auto")
+        self.wait_for(lambda: self.huge_bytes() >= 24 * MB)  # what is fully used can be huge
+        self.assertLess(self.shared_memory() - without, 2 * MB)
 
     def test_a_refused_growth_is_refused_at_the_next_start_too(self):
         ceiling, small = 1024 * MB // BLOCK, 32 * MB // BLOCK

@@ -50,6 +50,7 @@ typedef struct BufferHugeControl
 	pg_atomic_uint64 bytes;		/* of the main segment, on huge pages */
 	pg_atomic_uint64 refusals;	/* attempts to collapse that failed */
 	int64		other_waste;	/* see collapse.c */
+	bool		unfinished;		/* is more collapsing due?  Tests ask that. */
 	bool		logged;			/* has the log been told the outcome? */
 	bool		pool_has_grown; /* then no frontier can be trusted */
 } BufferHugeControl;

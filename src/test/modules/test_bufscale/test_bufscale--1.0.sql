@@ -152,6 +152,9 @@ RETURNS text STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_bufscale_is_distrusted(release text)
 RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 
+CREATE FUNCTION test_bufscale_collapse_unfinished()
+RETURNS bool STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
+
 CREATE FUNCTION test_bufscale_give_back(buffer int)
 RETURNS void STRICT AS 'MODULE_PATHNAME' LANGUAGE C;
 

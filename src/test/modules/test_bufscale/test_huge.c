@@ -38,6 +38,14 @@ test_bufscale_huge_obstacle(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(BufferHugeObstacle ? BufferHugeObstacle : ""));
 }
 
+/* Has the background writer still a frontier to watch, or a range to retry? */
+PG_FUNCTION_INFO_V1(test_bufscale_collapse_unfinished);
+Datum
+test_bufscale_collapse_unfinished(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(BufferHuge->unfinished);
+}
+
 /* The start of the huge page's range in which a buffer's block begins */
 static char *
 range_of(Buffer buffer)

@@ -92,15 +92,6 @@ sub read_megabytes
 	return;
 }
 
-# The writer hibernates only when it has nothing to collapse.
-sub await_rest
-{
-	$node->poll_query_until('postgres',
-		"SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate'"
-	) or die 'the background writer does not come to rest';
-	return;
-}
-
 # Unlike a note, a skip shows in the result.
 sub skip_the_rest
 {
@@ -148,14 +139,14 @@ is($line, $on, "they are on with \"$enabled\"");
 is(sql($node, 'SHOW huge_pages_status'), 'off', 'they are not reserved ones');
 
 # Descriptors, lookup tables and the rest of this server take about 30MB.
-await_rest();
+await_huge_pages($node);
 my $idle = huge_bytes();
 cmp_ok($idle, '>', 16 * $MB, 'the memory around the blocks is huge');
 cmp_ok($idle, '<', 80 * $MB, 'an empty pool is not committed');
 
 read_megabytes($node, 0, 64);
 eventually($node, "huge_page_bytes >= $idle + 54 * $MB", 'they follow the pool');
-await_rest();
+await_huge_pages($node);
 cmp_ok(huge_bytes(), '<=', $idle + (64 + 20) * $MB, 'but not far ahead');
 eventually($node, 'huge_page_bytes = ' . mapped_by(writer($node)),
 	'the kernel agrees with the view');
@@ -174,10 +165,10 @@ eventually($node, "huge_page_bytes >= $before - 20 * $MB AND huge_page_bytes = "
 
 SKIP:
 {
-	skip 'injection points are not supported by this build', 6 unless $injection;
+	skip 'injection points are not supported by this build', 7 unless $injection;
 
 	# While the kernel has none, the pool fills on small pages.
-	await_rest();
+	await_huge_pages($node);
 	sql($node, "SELECT injection_points_attach('buffer-collapse-no-memory', 'notice')");
 	$before = huge_bytes();
 	my $refusals = stat_value($node, 'huge_page_refusals');
@@ -187,11 +178,16 @@ SKIP:
 		"(SELECT value FROM bufscale_stats WHERE name = 'huge_page_refusals') > $refusals",
 		'a refusal is counted');
 	is(huge_bytes(), $before, 'and gains nothing');
+	$node->poll_query_until('postgres',
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate'"
+	) or die 'the background writer does not hibernate';
+	is(sql($node, 'SELECT test_bufscale_collapse_unfinished()'),
+		't', 'the writer hibernates, but will try again');
 	sql($node, "SELECT injection_points_detach('buffer-collapse-no-memory')");
 	eventually($node, "huge_page_bytes >= $idle + 118 * $MB", 'we catch up later');
 
 	# A huge page that is given back is no longer counted, and stays away.
-	await_rest();
+	await_huge_pages($node);
 	$before = huge_bytes();
 	my $session = $node->background_psql('postgres');
 	$session->query_safe("SELECT injection_points_attach('buffer-collapse-review', 'notice')");
@@ -211,7 +207,7 @@ SKIP:
 	eventually($node, 'huge_page_bytes = ' . mapped_by(writer($node)),
 		'the view notices a page that is given back');
 	sql($node, "SELECT injection_points_detach('buffer-collapse-review')");
-	await_rest();
+	await_huge_pages($node);
 	is( sql($node,
 			"SELECT test_bufscale_resident_bytes($buffer)"),
 		0, 'which is not committed again');
@@ -238,7 +234,7 @@ sub memory_after_reading
 	$session->query_safe(
 		qq{SELECT count(test_bufscale_read('big', block))
 		   FROM generate_series(0, $megabytes * $MB / $block_size - 1) block});
-	await_rest();
+	await_huge_pages($node);
 	my $bytes = $session->query_safe(
 		q{SELECT 1024 * sum(substring(pg_read_file('/proc/' || pid || '/smaps_rollup', true)
 									  FROM 'Pss_Shmem: *(\d+)')::bigint)
@@ -262,7 +258,7 @@ foreach my $case ([ 2048, 390, 50 ], [ 512, 200, 1000 ], [ 512, 200, 50 ])
 	note "$waste MB are committed ahead of use";
 	cmp_ok($waste, '<=', 24 + $pool / 100,
 		"little is committed ahead in ${pool}MB with $connections connections");
-	cmp_ok(huge_bytes(), '>', $filled * $MB, 'and what is used is huge');
+	eventually($node, "huge_page_bytes > $filled * $MB", 'and what is used is huge');
 }
 
 # Each of these connections begins to use a partition of its own.
@@ -274,7 +270,7 @@ $node->pgbench(
 	{ '034_read' => "SELECT test_bufscale_read('big', :client_id)" });
 cmp_ok(sql($node, 'SELECT count(*) FROM bufscale_partitions WHERE allocations > 0'),
 	'>=', 40, 'into forty partitions');
-await_rest();
+await_huge_pages($node);
 cmp_ok(huge_bytes(), '<=', $idle + 20 * $MB, 'which share one limit on waste');
 
 # On a standby it is recovery that fills the pool.

@@ -229,9 +229,7 @@ is_consistent($standby, 'on the standby');
 # so must get no huge pages.
 sub huge_megabytes
 {
-	$node->poll_query_until('postgres',
-		"SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate'")
-	  or die 'the background writer finds no end';
+	await_huge_pages($node);
 	return sql($node, 'SELECT huge_page_bytes >> 20 FROM bufscale_pool');
 }
 

@@ -20,6 +20,7 @@ our @EXPORT = qw(
   stat_value
   await_answer
   await_waiters
+  await_huge_pages
   start_query
   reload_with
   undumped_megabytes
@@ -116,6 +117,21 @@ sub await_waiters
 
 	await_answer($session,
 		"SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$event'", $count);
+	return;
+}
+
+# Wait until the background writer has collapsed all that it is going to.  It
+# also hibernates while it waits to retry, and the kernel often refuses a range
+# that a backend is just filling.
+sub await_huge_pages
+{
+	my ($node) = @_;
+
+	$node->poll_query_until(
+		'postgres', q{
+		SELECT NOT test_bufscale_collapse_unfinished()
+		FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate'}
+	) or die 'the background writer does not finish with huge pages';
 	return;
 }
 

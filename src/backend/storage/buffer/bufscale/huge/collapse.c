@@ -616,6 +616,7 @@ BufferCollapseStep(WritebackContext *wb_context)
 	if (now >= next_review || IS_INJECTION_POINT_ATTACHED("buffer-collapse-review"))
 		review_position = 0;
 
+	BufferHuge->unfinished = watching || !dlist_is_empty(&refused);
 	if (watching)
 		return next_look - now;
 	return dlist_is_empty(&refused) ? DUTY_NEXT_CYCLE : Max(next_retry - now, 0);

@@ -123,5 +123,6 @@ BufferHugeShmemInit(void)
 	pg_atomic_init_u64(&BufferHuge->bytes, reserved_bytes);
 	pg_atomic_init_u64(&BufferHuge->refusals, 0);
 	BufferHuge->other_waste = 0;
+	BufferHuge->unfinished = false;
 	BufferHuge->logged = false;
 }
