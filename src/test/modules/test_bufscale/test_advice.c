@@ -17,6 +17,20 @@
 #include "storage/bufscale_advice_internal.h"
 #include "storage/bufscale_registry.h"
 
+/* Wait until this session's requests are sampled, unless advice is off. */
+PG_FUNCTION_INFO_V1(test_bufscale_await_sampling);
+Datum
+test_bufscale_await_sampling(PG_FUNCTION_ARGS)
+{
+	while (bufscale_advice && BufferSampleQueueWants() == 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(1000);
+	}
+	BufferSampleFlush();
+	PG_RETURN_VOID();
+}
+
 /* Wait until the advice reflects all that this session has done. */
 PG_FUNCTION_INFO_V1(test_bufscale_await_advice);
 Datum

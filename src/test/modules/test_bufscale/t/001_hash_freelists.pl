@@ -57,8 +57,10 @@ SKIP:
 	  unless $ENV{enable_injection_points} eq 'yes';
 
 	# Free an entry after an inserter has looked at every list, first without
-	# their locks and then with them.
+	# their locks and then with them.  The inserters stay until the end, since
+	# each detaches its point's name once more as it exits.
 	my $key = 0;
+	my @inserters;
 	foreach my $point (qw(hash-freelists-look-empty hash-freelists-after-pass))
 	{
 		my $inserter = $node->background_psql('postgres');
@@ -76,7 +78,7 @@ SKIP:
 		);
 		is($inserter->query_safe(''),
 			't', "an entry that is freed at $point is found");
-		$inserter->quit;
+		push @inserters, $inserter;
 	}
 
 	my (undef, $inserted, $notices) = $node->psql(
@@ -86,6 +88,7 @@ SKIP:
 		SELECT test_bufscale_hash_insert(999)});
 	is($inserted . (() = $notices =~ /NOTICE/g),
 		'f2', 'a full table says so after two passes');
+	$_->quit foreach @inserters;
 }
 
 change('delete', '1, 1000');

@@ -16,7 +16,9 @@ plan skip_all => 'injection points are not supported by this build'
   unless $ENV{enable_injection_points} eq 'yes';
 
 my $point = 'buffer-flush-before-write';
-my $node = start_node('shared_buffers = 1000');
+
+# Backends whose clients have gone may keep their slots for a while.
+my $node = start_node("shared_buffers = 1000\nmax_connections = 200");
 sparse_table($node, 'big', 3000);
 
 # The next allocation is to take a dirty victim, the only listed buffer.
@@ -144,6 +146,9 @@ rename $file, "$file.away" or die "could not rename $file: $!";
 
 start_read($first, 2005);
 await_waiters($observer, 1, $point);
+
+# Nobody else is to choose this victim after the failure.
+observe("SELECT count(test_bufscale_read('broken', 0)) FROM generate_series(1, 5)");
 start_read($_, 2005) foreach @others;
 await_waiters($observer, 3, 'BufferEvict');
 observe("SELECT injection_points_wakeup('$point')");

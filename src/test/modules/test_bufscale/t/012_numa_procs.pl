@@ -49,6 +49,8 @@ foreach my $mode ('off', 'on')
 				  FROM bufscale_procs) p}),
 		't|10',
 		"$mode: the partitions tile the PGPROCs");
+	await_answer($session,
+		"SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'checkpointer'", 1);
 	is( $session->query_safe(
 			q{
 			SELECT string_agg(DISTINCT kind, ',' ORDER BY kind)

@@ -193,8 +193,11 @@ $session = $node->background_psql('postgres');
 reload_with($node, 'bgwriter_lru_multiplier', '10', $session);
 reload_with($node, 'bgwriter_delay', '200ms', $session);
 ask($load) foreach 1 .. 5;
-await_waiters($session, 1, 'BgwriterHibernate');
-cmp_ok(counter('fed_buffers'), '>', 0, 'idle, it hibernates with a supply');
+await_answer(
+	$session,
+	"SELECT value > 0 AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'BgwriterHibernate')
+	 FROM bufscale_stats WHERE name = 'fed_buffers'", 't');
+pass('idle, it hibernates with a supply');
 $session->quit;
 
 # Partitions too small to feed

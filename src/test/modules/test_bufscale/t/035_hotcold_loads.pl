@@ -187,6 +187,7 @@ foreach my $connections (100, 500)
 	$node->restart;
 	my ($misses, $batches) = split /\|/, sql(
 		$node, qq{
+		SELECT FROM setseed(0.25);
 		SELECT count(*) FILTER (WHERE missed), count(DISTINCT published)
 		FROM (SELECT test_bufscale_read('blank', floor(5 * $pool * random() ^ 3)::int) AS missed,
 					 test_bufscale_published_arrivals() AS published

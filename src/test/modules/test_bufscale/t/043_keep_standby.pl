@@ -80,6 +80,8 @@ becomes(sub { sql($standby, "SELECT util.load('a')"); kept_count($standby) },
 is_consistent($standby, 'in recovery');
 
 set_on_server($standby, 'bufscale.keep_limit', 25);
+becomes(sub { sql($standby, "SELECT util.load('a')"); kept_count($standby) > 10 },
+	1, 'and raised again');
 $standby->promote;
 sql($standby, "TRUNCATE a; $fill");
 outlasts_load('keeping goes on after promotion');

@@ -45,7 +45,8 @@ sub marks_by
 	return $rows[-1] - $rows[-3];
 }
 
-is(marks_by(1, '300, 0, true'), 0, 'a burst of hits makes no mark');
+# Reports are at least 33 hits apart, so this is too few for eight.
+is(marks_by(1, '231, 0, true'), 0, 'a burst of hits makes no mark');
 is(marks_by(2, '100000, 0, true'), 1, 'a page that is only read is marked once');
 is(marks_by(3, '100000, 100, true'), 0, 'one that is often written, never');
 cmp_ok(marks_by(4, '100000, 100, false'), '<=', 100000 / 500,

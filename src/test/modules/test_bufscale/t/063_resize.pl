@@ -10,6 +10,7 @@ use lib $FindBin::RealBin;
 
 use BufscaleResizeTest;
 use BufscaleTest;
+use List::Util qw(max);
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
@@ -97,9 +98,10 @@ foreach my $policy (qw(hotcold clock))
 $node->restart;
 read_pages($node, 'stale', 0, 7000, 5);
 read_pages($node, 'hot', 0, 300, 5);
-ask_for($node, 5000);
 my $session = $node->background_psql('postgres');
 my $reads = 0;
+$session->query_safe('ALTER SYSTEM SET bufscale.pool_size = 5000');
+$session->query_safe('SELECT pg_reload_conf() FROM bufscale_pool');
 $reads += $session->query_safe(
 	"SELECT count(*) FILTER (WHERE test_bufscale_read('hot', i)) FROM generate_series(0, 299) i")
   until $session->query_safe(
@@ -196,15 +198,18 @@ SKIP:
 	sql($node, "SELECT injection_points_attach('hot-page-no-cooling', 'notice')");
 	read_pages($node, 'cold', 0, 6000, 1);
 	read_pages($node, 'hot', 0, 60, 5);
-
-	my $warm = "SELECT test_bufscale_sample('hot', n, 50) FROM generate_series(0, 59) n";
-
-	sql($node, $warm);
+	sql($node, "SELECT test_bufscale_sample('hot', n, 50) FROM generate_series(0, 59) n");
 	cmp_ok(stat_value($node, 'hot_pages_marked'), '>', 40, 'pages in the tails are marked');
 	resize($node, $small);
 	is(pages_in_pool($node, 'hot'), 60, 'they move');
-	sql($node, $warm);
-	is(stat_value($node, 'hot_pages_marked'), int($small / 256) * 4, 'fewer are marked again');
+
+	# A later page may cost others their marks, so look after each.
+	my @marked = sql(
+		$node, join '', map {
+			"SELECT FROM test_bufscale_sample('hot', $_, 50);
+			 SELECT value FROM bufscale_stats WHERE name = 'hot_pages_marked';"
+		} 0 .. 59) =~ /\d+/g;
+	is(max(@marked), int($small / 256) * 4, 'fewer are marked again');
 	resize($node, $large);
 }
 

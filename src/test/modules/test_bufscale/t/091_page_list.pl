@@ -75,13 +75,19 @@ SKIP:
 	skip 'injection points are not supported by this build', 2
 	  unless $ENV{enable_injection_points} eq 'yes';
 
+	# A step goes on if its page arrives at once, but ends with its eighth file.
+	# So seven files that are gone come first.
+	my $ranked = made_list(
+		files => [ map { [ 1663, $database, $_, 0 ] } $file_a, $file_b, 999991 .. 999997 ],
+		pages => [ [ 3, 0, 10 ], [ 1, 1, 20 ], [ 2, 0, 30 ], map { [ 0, $_, 0 ] } 2 .. 8 ]);
+
 	uncache($node);
 	$node->psql('postgres', "SELECT injection_points_set_local();
 		SELECT injection_points_attach('warming-step', 'error');
-		SELECT bufscale_warm(@{[ made_list() ]})");
+		SELECT bufscale_warm($ranked)");
 	is(cached($node, 'a') . ', ' . cached($node, 'b'), ', 20', 'the best page comes first');
 	is(sql($node, 'SELECT warming_pages, warmed_pages FROM bufscale_pool'),
-		'1|1', 'a warming that was cut short does not seem to go on');
+		'8|8', 'a warming that was cut short does not seem to go on');
 }
 
 is( sql($node, 'SELECT bufscale_warm(' . made_list(

@@ -48,7 +48,8 @@ sub advice_after
 {
 	my ($node, $load) = @_;
 	my $output = sql($node,
-		"SELECT setseed(0.5); $load; SELECT test_bufscale_await_advice();
+		"SELECT setseed(0.5), test_bufscale_await_sampling(); $load;
+		 SELECT test_bufscale_await_advice();
 		 SELECT 'row', buffers::float8 / $POOL, miss_ratio FROM bufscale_advice");
 
 	return { $output =~ /^row\|(.*)\|(.*)$/mg };
