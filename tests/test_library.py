@@ -32,6 +32,20 @@ class Commands(Sandbox):
             process.run(["sh", "-c", "sleep 60 & echo $! > pid; wait"], cwd=self.root, timeout=1)
         wait_until(lambda: not alive(int((self.root / "pid").read_text())), 5)
 
+    def test_a_signal_while_a_command_starts_leaves_no_process(self) -> None:
+        program = """if True:
+            import signal, subprocess
+            from bufscale import cli, process
+            class Signalled(subprocess.Popen):
+                def __init__(self, *args, **options):
+                    super().__init__(*args, **options)
+                    print(self.pid, flush=True)
+                    signal.raise_signal(signal.SIGINT)
+            subprocess.Popen = Signalled
+            cli.run_main(lambda: process.run(["sleep", "60"]).returncode)"""
+        done = process.run([sys.executable, "-c", program], cwd=REPO / "scripts", check=False)
+        self.assertEqual((done.returncode, alive(int(done.stdout))), (130, False))
+
     def test_the_users_pg_variables_do_not_reach_a_command(self) -> None:
         os.environ["PGDATA"] = "theirs"
         self.assertEqual(process.output(["sh", "-c", "echo $PGDATA$PGUSER"],

@@ -78,11 +78,35 @@ def working(status: Callable[[], str]) -> Iterator[None]:
         thread.join()
 
 
+class _Deferred(threading.local):
+    """Signal handlers see the main thread's."""
+
+    signals: list[int] | None = None
+
+
+_deferred = _Deferred()
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off an interruption until a `with` block has arranged to clean up what it makes."""
+    came: list[int] = []
+    _deferred.signals = came
+    try:
+        yield
+    finally:
+        _deferred.signals = None
+        if came:
+            raise Interrupted(came[0])
+
+
 def _interrupt(signum: int, _frame: FrameType | None) -> None:
     # A second Ctrl-C must not cut the clean-up short. Children would inherit SIG_IGN.
     for other in _SIGNALS:
         signal.signal(other, lambda *_: None)
-    raise Interrupted(signum)
+    if _deferred.signals is None:
+        raise Interrupted(signum)
+    _deferred.signals.append(signum)
 
 
 def run_main(main: Callable[[], int | None]) -> NoReturn:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from . import paths, process
-from .cli import Failure
+from .cli import Failure, uninterrupted
 
 SUPERUSER = "postgres"
 PORT = 5432  # only names the socket: every cluster has a socket directory of its own
@@ -184,7 +184,7 @@ class Cluster:
             raise Failure(f"the server in {self.datadir} is running already.")
         self.install = install or self.install
         self.write_settings()
-        with self.log.open("ab") as log:
+        with self.log.open("ab") as log, uninterrupted():
             offset = log.tell()
             self._postmaster = process.start(
                 [*wrapper, self.install.program("postgres"), "-D", self.datadir,

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import IO, Any, Iterator, Mapping, Sequence, Union
 
-from .cli import Failure
+from .cli import Failure, uninterrupted
 
 Command = Sequence[Union[str, Path]]
 Stream = Union[int, IO[Any], None]
@@ -95,13 +95,16 @@ def spawn(command: Command, *, cwd: Path | None = None, env: Mapping[str, str] |
           as_server: bool = False, stdin: Stream = subprocess.DEVNULL, stdout: Stream = None,
           stderr: Stream = None) -> Iterator[subprocess.Popen[str]]:
     """Run a command for no longer than a `with` block."""
-    with start(command, cwd=cwd, env=env, as_server=as_server,
-               stdin=stdin, stdout=stdout, stderr=stderr) as child:
-        try:
-            yield child
-        finally:
-            if child.returncode is None:
-                kill_group(child)
+    def end() -> None:
+        if child.returncode is None:
+            kill_group(child)
+
+    with contextlib.ExitStack() as stack:
+        with uninterrupted():
+            child = stack.enter_context(start(command, cwd=cwd, env=env, as_server=as_server,
+                                              stdin=stdin, stdout=stdout, stderr=stderr))
+            stack.callback(end)
+        yield child
 
 
 def run(command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None,
