@@ -76,6 +76,12 @@ class Cold(OnDisk):
         self.assertEqual([side["cold"]["disk_bytes"] > PAGE / 10 for side in sides], [True] * 2)
         self.assertIn("Scripts", report)
 
+    def test_a_turn_goes_on_until_pgbench_has_sent_a_statement(self):
+        (self.work / "late.sql").write_text("SELECT 1;\n\\sleep 1 s\n")
+        _, sides = self.measure("--workload=late.sql", "--scale=1", "--pool=1MB", "--clients=1",
+                                "--rounds=1", "--duration=0.01")
+        self.assertEqual(len(sides), 2)
+
     def test_hints_count_as_reads_even_after_their_process_has_ended(self):
         with Cluster(self.install, self.disk / "data",
                      {"fsync": "off", "autovacuum": "off"}) as cluster:

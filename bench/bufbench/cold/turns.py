@@ -82,6 +82,7 @@ class ColdTurns(Turns):
     """Its pgbench must identify the clients' backends."""
 
     stretches: list[Stretch] = field(default_factory=list)
+    seen: Mapping[int, float] = field(default_factory=dict)  # the last answer of idle_since()
 
     def settle(self) -> dict[int, float]:
         """Wait for the backends of the stopped pgbench. Return when each client's fell idle."""
@@ -93,13 +94,13 @@ class ColdTurns(Turns):
             before = since
             poll = _LEAST_POLL if since else min(2 * poll, _MOST_POLL)
             time.sleep(poll)
-        now = self._now()
+        now, self.seen = self._now(), since
         shift = now - time.time()
         return {client: max(stopped, moment + shift) if moment else now
                 for client, moment in since.items()}
 
     def _stretch(self, turn: int, seconds: float, processes: list[int], checkpoint: bool) -> float:
-        """Return how long it took."""
+        """Return how long it took, or 0 if pgbench did not get as far as a statement."""
         cache.evict(self.run.cluster.datadir.parent)  # all servers' files
         read, first = cache.bytes_read(self.run.cluster), cpu_clocks(processes)
         resumed = self._now()
@@ -109,11 +110,13 @@ class ColdTurns(Turns):
         time.sleep(max(0, resumed + seconds - self._now()))
         self.waits += self.monitor.waits(self.run.application)
         self._pause()
-        idle = self.settle()
+        before, idle = self.seen, self.settle()
         last = cpu_clocks(processes)
         self.cpu_seconds += sum(last[pid] - first[pid] for pid in first if pid in last)
         self.disk_bytes = (self.disk_bytes or 0) + cache.bytes_read(self.run.cluster) - read
         self.stretches.append(Stretch(turn, resumed, idle))
+        if before and before == self.seen and all(before.values()):
+            return 0
         return max(idle.values(), default=self._now()) - resumed
 
     def take(self, seconds: float, processes: list[int], checkpoint: bool) -> None:
