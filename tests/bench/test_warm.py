@@ -31,7 +31,7 @@ class Warm(unittest.TestCase):
         with paths.scratch_dir() as work, paths.scratch_dir(DISK) as disk:
             report = process.output(
                 [REPO / "bench/run.sh", "warm", "--baseline", stock.prefix, "--patched",
-                 patched.prefix, "--cold", disk, "--keys=200", "--duration=0.2", "--pool=16MB",
+                 patched.prefix, "--cold", disk, "--keys=200", "--duration=1", "--pool=16MB",
                  "--rounds=1", "--out", work / "out"])
             self.assertEqual(list(disk.iterdir()), [])
             rounds = json.loads((work / "out/warm.json").read_text())["rounds"]

@@ -91,6 +91,8 @@ class ColdCache(_Stage):
                     CREATE EXTENSION bufscale;
                     SELECT buffers_used, bufscale_page_list() FROM pg_buffercache_summary()
                     """).split("|")
+            else:  # a worker that was late in starting would save none
+                client.ask(cluster, "CREATE EXTENSION pg_prewarm; SELECT autoprewarm_dump_now()")
             cluster.stop()
             if not (cluster.datadir / name).exists():
                 raise Failure(f"the server of {cluster.install.prefix} did not save {name}.")
@@ -108,7 +110,8 @@ class ColdCache(_Stage):
             for file in filter(Path.is_file, data.rglob("*")):
                 cache.evict_file(file)
         began = time.time()
-        self._start(patched, {} if patched else {"shared_preload_libraries": "pg_prewarm"})
+        self._start(patched, {"shared_preload_libraries": "pg_prewarm"}
+                    if pages and not patched else {})
         return began
 
     def _until_served(self, patched: bool, crash: bool) -> float:
@@ -130,6 +133,8 @@ class ColdCache(_Stage):
                 raise Failure(f"the standby was not promoted:\n{client.log_end(self._cluster)}")
         done = self._set.look_up_for(self._cluster, self._seconds)
         self._cluster.stop()
+        if not done:
+            raise Failure("no lookup ended after the promotion. Try a longer --duration.")
         return len(done) / self._seconds
 
     def _on_other_data(self, warm: bool) -> list[Lookup]:
