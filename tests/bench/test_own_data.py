@@ -16,7 +16,7 @@ import unittest
 from pathlib import Path
 from typing import Iterator
 
-from support import REPO, snapshot
+from support import REPO, snapshot, wait_until
 
 sys.path.insert(0, str(REPO / "bench"))
 
@@ -344,7 +344,8 @@ class Workloads(unittest.TestCase):
                     bench._rounds(0, plan.cases[0], monitors)
                     for name, monitor in monitors.items():
                         with self.subTest(durable=durable, side=name):
-                            self.assertEqual(monitor.ask(self.DURABILITY), expected)
+                            # The checkpointer counts a checkpoint after it has said "done".
+                            wait_until(lambda: monitor.ask(self.DURABILITY) == expected)
                             self.assertTrue(scratch in monitor.cluster.datadir.parents
                                             or not durable, "the copy is not on the disk")
 

@@ -49,7 +49,9 @@ class Sharing(unittest.TestCase):
         return {(one["case"]["workload"], one["side"]): one for one in saved["counts"]}
 
     def line(self, count, name):
-        return next(line for line in count["lines"] if line["name"] == name)
+        """Its writes are rounded: a backend that is preempted as it takes a lock adds a few."""
+        line = next(line for line in count["lines"] if line["name"] == name)
+        return {**line, "writes": round(line["writes"])}
 
     def test_known_lines(self):
         counts = self.counts("--workload=select1,scans.sql,old.sql,connect", "--scale=1",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import harness
 from harness import client, patched, pg_config, stock, transact
+from support import wait_until
 from bufscale import paths, process
 from bufscale.cli import Failure
 from bufscale.cluster import Cluster
@@ -199,10 +200,19 @@ class InternalsTest(ForeignTestCase):
         # Stopped, the background writer cannot let the page go between our steps.
         writer = int(self.server.sql(
             "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'"))
-        self.wait_for(self.server, "(SELECT wait_event LIKE 'Bgwriter%' FROM pg_stat_activity "
-                                   f"WHERE pid = {writer})")
-        os.kill(writer, signal.SIGSTOP)
         self.stack.callback(os.kill, writer, signal.SIGCONT)
+
+        def stopped_at_rest() -> bool:
+            """Elsewhere it may hold a lock that we need."""
+            os.kill(writer, signal.SIGSTOP)
+            wait_until(lambda: "(stopped)" in Path(f"/proc/{writer}/status").read_text())
+            event = self.server.sql(f"SELECT wait_event FROM pg_stat_activity WHERE pid = {writer}")
+            if event in ("BgwriterMain", "BgwriterHibernate"):
+                return True
+            os.kill(writer, signal.SIGCONT)
+            return False
+
+        wait_until(stopped_at_rest)
 
         self.server.sql("CREATE EXTENSION dblink; SET bufscale.debug_hot_pages = on;"
                         "SELECT probe_pins('t', 7, false) FROM generate_series(1, 200)")

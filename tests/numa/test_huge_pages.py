@@ -122,8 +122,14 @@ class Placement(HugeCase):
         start = self.db.value("SELECT off FROM pg_shmem_allocations"
                               " WHERE name = 'Shared Buffer Lookup Table'")
         start = -(-start // HUGE) * HUGE
-        pages = [set(self.segment.count(start + i * HUGE, HUGE)) for i in range(3)]
-        self.assertEqual([len(page) for page in pages], [1, 1, 1])
+
+        def nodes_of_pages() -> list[set[int]]:
+            segment = kernel.Segment(self.writer(), self.page_size)
+            return [set(segment.count(start + i * HUGE, HUGE)) for i in range(3)]
+
+        # The kernel may have refused one at first.
+        self.wait_for(lambda: all(len(page) == 1 and min(page) >= 0 for page in nodes_of_pages()))
+        pages = nodes_of_pages()
         self.assertLessEqual(set.union(*pages), set(nodes))
         self.assertEqual(len(set.union(*pages)), min(3, len(nodes)), "they are not spread")
 
