@@ -58,10 +58,7 @@ is( sql(
 restart_with($node, 1000, 0);
 my $lists = sql($node, 'SELECT count(*) FROM bufscale_freelists');
 my $offset = -s $node->logfile;
-my $writer = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'";
-$node->poll_query_until('postgres', "SELECT EXISTS ($writer)")
-  or die 'there is no background writer';
-system_or_bail('pg_ctl', 'kill', 'KILL', sql($node, $writer));
+system_or_bail('pg_ctl', 'kill', 'KILL', writer_pid($node));
 $node->wait_for_log(qr/ready to accept connections/, $offset);
 is(sql($node, 'SELECT count(*) FROM bufscale_freelists'),
 	$lists, 'no table is listed twice after a crash');

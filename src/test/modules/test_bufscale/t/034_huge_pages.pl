@@ -53,16 +53,6 @@ sub huge_bytes
 	return sql($node, 'SELECT huge_page_bytes FROM bufscale_pool');
 }
 
-sub writer
-{
-	my $query =
-	  "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'";
-
-	$_[0]->poll_query_until('postgres', "SELECT EXISTS ($query)")
-	  or die 'there is no background writer';
-	return sql($_[0], $query);
-}
-
 # An expression for the bytes that a process has mapped as huge pages.
 sub mapped_by
 {
@@ -148,19 +138,19 @@ read_megabytes($node, 0, 64);
 eventually($node, "huge_page_bytes >= $idle + 54 * $MB", 'they follow the pool');
 await_huge_pages($node);
 cmp_ok(huge_bytes(), '<=', $idle + (64 + 20) * $MB, 'but not far ahead');
-eventually($node, 'huge_page_bytes = ' . mapped_by(writer($node)),
+eventually($node, 'huge_page_bytes = ' . mapped_by(writer_pid($node)),
 	'the kernel agrees with the view');
 cmp_ok(
 	sql($node, 'SELECT count(*) FROM big; SELECT ' . mapped_by('self')) =~ s/.*\n//r,
 	'>=', 54 * $MB, 'a new backend maps them whole');
 
 my $before = huge_bytes();
-my $old_writer = writer($node);
+my $old_writer = writer_pid($node);
 system_or_bail('pg_ctl', 'kill', 'TERM', $old_writer);
 $node->poll_query_until('postgres',
 	"SELECT pid <> $old_writer FROM pg_stat_activity WHERE backend_type = 'background writer'"
 ) or die 'the background writer does not come back';
-eventually($node, "huge_page_bytes >= $before - 20 * $MB AND huge_page_bytes = " . mapped_by(writer($node)),
+eventually($node, "huge_page_bytes >= $before - 20 * $MB AND huge_page_bytes = " . mapped_by(writer_pid($node)),
 	'its successor counts them anew');
 
 SKIP:
@@ -204,7 +194,7 @@ SKIP:
 							  AND last_buffer - free_buffers - 2 * $MB / $block_size});
 	$session->query_safe("SELECT test_bufscale_give_back($buffer)");
 	$session->quit;
-	eventually($node, 'huge_page_bytes = ' . mapped_by(writer($node)),
+	eventually($node, 'huge_page_bytes = ' . mapped_by(writer_pid($node)),
 		'the view notices a page that is given back');
 	sql($node, "SELECT injection_points_detach('buffer-collapse-review')");
 	await_huge_pages($node);
@@ -218,7 +208,7 @@ unlike(slurp_file($node->logfile, $log_offset), qr/bufscale: huge pages/,
 
 # After a crash there is a new segment, and a new line.
 my $crash_offset = -s $node->logfile;
-system_or_bail('pg_ctl', 'kill', 'KILL', writer($node));
+system_or_bail('pg_ctl', 'kill', 'KILL', writer_pid($node));
 $node->wait_for_log(qr/ready to accept connections/, $crash_offset);
 is(logged($node, \$log_offset), $on, 'they come back after a crash');
 read_megabytes($node, 0, 64);

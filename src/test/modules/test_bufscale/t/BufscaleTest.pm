@@ -14,6 +14,7 @@ use Test::More;
 our @EXPORT = qw(
   start_node
   sql
+  writer_pid
   restart_with
   is_consistent
   sparse_table
@@ -56,6 +57,18 @@ sub sql
 	my ($node, $query) = @_;
 
 	return $node->safe_psql('postgres', $query);
+}
+
+# The background writer may be late to show itself after a start.
+sub writer_pid
+{
+	my ($node) = @_;
+	my $query =
+	  "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'";
+
+	$node->poll_query_until('postgres', "SELECT EXISTS ($query)")
+	  or die 'there is no background writer';
+	return sql($node, $query);
 }
 
 sub restart_with
